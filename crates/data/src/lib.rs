@@ -1,0 +1,46 @@
+//! From files to pixel arrays: photos, masks, data sets, and a loader that feeds training.
+//!
+//! ```
+//! use padcod_data::{Dataset, Loader, LoaderConfig, Synth};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! Synth { count: 10, side: 64, seed: 0 }.write(&folder)?;
+//! let (train, validation) = Dataset::open(&folder)?.split(0.2, 0)?;
+//! assert_eq!((train.len(), validation.len()), (8, 2));
+//!
+//! let mut loader = Loader::new(&train, LoaderConfig::new(32, 4))?;
+//! assert_eq!(loader.next_batch()?.photos.dim(), (4, 32, 32, 3));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod atomic;
+mod augment;
+mod codec;
+mod dataset;
+mod error;
+mod inputs;
+mod layout;
+mod listing;
+mod loader;
+mod map;
+mod mask;
+mod pairing;
+mod photo;
+mod random;
+mod resize;
+mod size;
+mod synth;
+
+pub use atomic::write_atomically;
+pub use augment::Augmentation;
+pub use dataset::{Dataset, Pair, Verified};
+pub use error::{Error, Result};
+pub use inputs::{PhotoFile, find_photos};
+pub use loader::{Batch, Loader, LoaderConfig};
+pub use map::{open_map, save_map};
+pub use mask::Mask;
+pub use pairing::{PredictionFile, pair_predictions};
+pub use photo::Photo;
+pub use resize::{resize_grey, resize_map};
+pub use size::{MAX_PIXELS, Size};
+pub use synth::Synth;

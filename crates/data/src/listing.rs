@@ -1,0 +1,93 @@
+//! Finding the pictures in a folder.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::{Error, Result};
+
+const READABLE: &[&str] = &["bmp", "jfif", "jpe", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
+
+/// Pictures that have no decoder. They are listed like the others, so that they fail by name.
+const UNREADABLE: &[&str] = &[
+    "3fr", "arw", "avif", "cr2", "cr3", "crw", "dng", "exr", "gif", "heic", "heif", "hif", "iiq",
+    "jp2", "jxl", "nef", "nrw", "orf", "pbm", "pef", "pgm", "ppm", "psd", "raf", "raw", "rw2",
+    "rwl", "sr2", "srw", "tga", "x3f",
+];
+
+/// A picture, and its path within the listed folder without the extension.
+pub(crate) struct Picture {
+    pub path: PathBuf,
+    pub stem: PathBuf,
+}
+
+impl Picture {
+    /// The stem as text, with `/` between folders on every system.
+    pub fn name(&self) -> String {
+        let parts: Vec<_> = self.stem.iter().map(OsStr::to_string_lossy).collect();
+        parts.join("/")
+    }
+
+    /// What stems are compared by. Many file systems ignore letter case, so this does too.
+    pub fn key(&self) -> String {
+        self.name().to_lowercase()
+    }
+}
+
+/// Every picture in `folder` and its sub-folders, in name order. There is at least one.
+pub(crate) fn pictures_in(folder: &Path) -> Result<Vec<Picture>> {
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut pictures = Vec::new();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_junk(entry.file_name())) {
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(folder).to_owned();
+            let cause = error.into_io_error();
+            let cause = cause.unwrap_or_else(|| std::io::Error::other("its links form a loop"));
+            Error::Read { path, cause }
+        })?;
+        let path = entry.path();
+        let is_picture = has_extension(path, READABLE) || has_unreadable_extension(path);
+        if entry.depth() > 0 && entry.file_type().is_file() && is_picture {
+            let stem = path.strip_prefix(folder).unwrap_or(path).with_extension("");
+            pictures.push(Picture { path: entry.into_path(), stem });
+        }
+    }
+    if pictures.is_empty() {
+        return Err(Error::NoPictures(folder.to_owned()));
+    }
+    Ok(pictures)
+}
+
+/// Indexes pictures by a key that no two of them may share.
+pub(crate) fn index_by<'a>(
+    pictures: impl IntoIterator<Item = &'a Picture>,
+    key: impl Fn(&Picture) -> String,
+) -> Result<BTreeMap<String, &'a Picture>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for picture in pictures {
+        groups.entry(key(picture)).or_default().push(picture);
+    }
+    let shared: Vec<_> = (groups.values().filter(|group| group.len() > 1))
+        .map(|group| group.iter().map(|picture| picture.path.clone()).collect())
+        .collect();
+    if !shared.is_empty() {
+        return Err(Error::SharedStems(shared));
+    }
+    Ok(groups.into_iter().map(|(key, group)| (key, group[0])).collect())
+}
+
+/// Hidden files, such as `.DS_Store` and `._moth.jpg`, and the folder that macOS adds to archives.
+pub(crate) fn is_junk(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name.eq_ignore_ascii_case("__MACOSX")
+}
+
+pub(crate) fn has_unreadable_extension(path: &Path) -> bool {
+    has_extension(path, UNREADABLE)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let own = path.extension().unwrap_or_default();
+    extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension))
+}

@@ -1,0 +1,29 @@
+use std::path::PathBuf;
+
+use padcod_data::find_photos;
+
+use crate::{assert_fails_with, folder_with};
+
+#[test]
+fn outputs_mirror_sub_folders_and_keep_dots() {
+    let folder = folder_with(&["in/a.1.jpg", "in/deep/a.1.PNG", "in/notes.txt", "single.webp"]);
+    let photos = find_photos(["in", "single.webp"].map(|name| folder.path().join(name))).unwrap();
+    let outputs: Vec<_> = photos.iter().map(|photo| photo.output_in("out")).collect();
+    assert_eq!(outputs, ["out/a.1.png", "out/deep/a.1.png", "out/single.png"].map(PathBuf::from));
+}
+
+#[test]
+fn a_raw_file_is_listed_without_colliding_with_its_jpeg() {
+    let folder = folder_with(&["a.CR2", "a.jpg"]);
+    let paths: Vec<_> = find_photos([&folder]).unwrap().into_iter().map(|p| p.path).collect();
+    assert_eq!(paths, ["a.CR2", "a.jpg"].map(|name| folder.path().join(name)));
+}
+
+#[test]
+fn collisions_and_missing_inputs_are_errors() {
+    let folder = folder_with(&["one/a.jpg", "one/a.png", "two/b.jpg", "three/B.jpg"]);
+    let find = |names: &[&str]| find_photos(names.iter().map(|name| folder.path().join(name)));
+    assert_fails_with(find(&["one"]), &["one/a.jpg", "one/a.png", "rename"]);
+    assert_fails_with(find(&["two", "three"]), &["two/b.jpg", "three/B.jpg"]);
+    assert_fails_with(find(&["absent.jpg"]), &["absent.jpg"]);
+}

@@ -1,0 +1,79 @@
+use image::{DynamicImage, GrayImage, ImageBuffer, Luma, LumaA, Pixel, Rgb, Rgba};
+use ndarray::array;
+use padcod_data::{Mask, Result, open_map, save_map};
+
+use crate::{assert_fails_with, folder_with};
+
+/// A picture of one row.
+fn row<P: Pixel>(pixels: &[P]) -> DynamicImage
+where
+    DynamicImage: From<ImageBuffer<P, Vec<P::Subpixel>>>,
+{
+    ImageBuffer::from_fn(pixels.len() as u32, 1, |x, _| pixels[x as usize]).into()
+}
+
+fn grey(values: &[u8]) -> DynamicImage {
+    GrayImage::from_raw(values.len() as u32, 1, values.to_vec()).unwrap().into()
+}
+
+fn reopened(image: &DynamicImage, name: &str) -> Result<Vec<u8>> {
+    let folder = folder_with(&[]);
+    image.save(folder.path().join(name)).unwrap();
+    Ok(Mask::open(folder.path().join(name))?.pixels().iter().copied().collect())
+}
+
+#[test]
+fn every_form_is_read_as_its_object() {
+    let (binary, soft) = ([0, 255, 0], [0, 100, 255]);
+    let cases = [
+        ("0 and 255", grey(&binary), binary),
+        ("0 and 1", grey(&[0, 1, 0]), binary),
+        ("0 and 128", grey(&[0, 128, 0]), binary),
+        ("16-bit 0 and 1", row(&[Luma([0_u16]), Luma([1]), Luma([0])]), binary),
+        ("dark red", row(&[Rgb([0_u8; 3]), Rgb([128, 0, 0]), Rgb([0; 3])]), binary),
+        ("soft", grey(&soft), soft),
+        ("soft RGB", grey(&soft).to_rgb8().into(), soft),
+        ("soft 16-bit", grey(&soft).to_luma16().into(), soft),
+        ("opaque alpha", grey(&soft).to_rgba8().into(), soft),
+        ("black shape in alpha", row(&soft.map(|alpha| LumaA([0, alpha]))), soft),
+        ("overlay", row(&[Rgba([9_u8, 9, 9, 0]), Rgba([0, 0, 255, 90]), Rgba([0; 4])]), binary),
+        ("a background of 5", grey(&[5, 255, 5]), [5, 255, 5]),
+        ("all black", grey(&[0; 3]), [0; 3]),
+        ("all transparent", row(&[LumaA([255_u8, 0]); 3]), [0; 3]),
+        ("all white", grey(&[255; 3]), [255; 3]),
+    ];
+    for (name, image, expected) in cases {
+        assert_eq!(reopened(&image, "mask.png").unwrap(), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_jpeg_mask_keeps_its_shape() {
+    let disc = GrayImage::from_fn(40, 40, |x, y| Luma([255 * u8::from(x * x + y * y < 900)]));
+    let bytes = reopened(&disc.clone().into(), "mask.jpg").unwrap();
+    assert!(bytes.iter().map(|&byte| byte > 128).eq(disc.iter().map(|&byte| byte > 128)));
+}
+
+#[test]
+fn labels_are_an_error_that_names_them() {
+    let instances: Vec<_> = (0..40).collect();
+    let cases = [
+        (grey(&[0, 1, 2, 3]), "0, 1, 2, 3,"),
+        (grey(&[0, 1, 255]), "0, 1, 255,"),
+        (grey(&instances), "0, 1, 2, 3, 4"),
+        (row(&[Luma([0_u16]), Luma([1]), Luma([300])]), "0, 1, 300,"),
+        (row(&[Rgb([0_u8; 3]), Rgb([128, 0, 0]), Rgb([224, 224, 192])]), "0, (128, 0, 0), (224"),
+        (row(&[LumaA([0_u8, 0]), LumaA([0, 255]), LumaA([255, 255])]), "transparency"),
+    ];
+    for (image, values) in cases {
+        assert_fails_with(reopened(&image, "moth.png"), &["moth.png", values, "object in white"]);
+    }
+}
+
+#[test]
+fn a_prediction_map_is_saved_and_read_as_plain_bytes() {
+    let folder = folder_with(&[]);
+    let (path, map) = (folder.path().join("map.png"), array![[0, 1, 2], [3, 1, 0]]);
+    save_map(&path, map.t()).unwrap();
+    assert_eq!(open_map(&path).unwrap(), map.t());
+}

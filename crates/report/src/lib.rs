@@ -1,0 +1,39 @@
+//! Scores for saved or fresh predictions, and ways to show them: a CSV table and a picture sheet.
+//!
+//! ```no_run
+//! let evaluation = padcod_report::score_folders("predictions", "data/test/GT")?;
+//! println!("S = {:.3}", evaluation.summary.scores.s_measure);
+//! evaluation.write_csv("scores.csv")?;
+//! # Ok::<(), padcod_report::Error>(())
+//! ```
+
+mod evaluation;
+mod interpolate;
+mod sheet;
+mod table;
+
+pub use evaluation::{Evaluation, ImageScores, score_folders, score_prediction};
+pub use sheet::{SheetRow, picture_sheet};
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a report cannot be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Files cannot be paired, read or written.
+    #[error(transparent)]
+    Data(#[from] padcod_data::Error),
+    /// A prediction cannot be scored.
+    #[error("cannot score {stem}: {cause}")]
+    Score {
+        /// The image.
+        stem: String,
+        /// What is wrong with it.
+        cause: padcod_metrics::Error,
+    },
+    /// There is nothing to report on.
+    #[error("a report needs at least one image")]
+    NoImages,
+}

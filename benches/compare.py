@@ -1,0 +1,90 @@
+"""Time padcod and the PyTorch peer side by side, and print a Markdown table.
+
+The peer is given its best: on the CPU the faster of two allocator settings for time and the leaner
+for memory, on a GPU the faster of eager and compiled.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184"
+
+
+@dataclass(frozen=True)
+class Timing:
+    ms: float
+    gib: float
+
+
+def timed(command: list[str], environment: dict[str, str] | None = None) -> Timing:
+    variables = os.environ | {"PYTHONPATH": str(HERE / "peer")} | (environment or {})
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    report = json.loads(done.stdout.splitlines()[-1])
+    return Timing(report["median_step_ms"], report["peak_memory_bytes"] / 2**30)
+
+
+def peer(flags: list[str]) -> list[str]:
+    return [sys.executable, "-m", "torch_peer.bench", *flags]
+
+
+def peer_timings(flags: list[str], device: str) -> dict[str, Timing]:
+    if device == "cuda":
+        return {"eager": timed(peer(flags)), "compiled": timed(peer([*flags, "--compile"]))}
+    tuned = timed(peer(flags), {"GLIBC_TUNABLES": KEEP_FREED_MEMORY})
+    return {"default malloc": timed(peer(flags)), "tuned malloc": tuned}
+
+
+def build() -> str:
+    """Build the release binary, and return its path."""
+    command = ["cargo", "build", "--release", "-p", "padcod-cli", "--message-format=json"]
+    lines = subprocess.check_output(command, cwd=HERE, text=True).splitlines()
+    return str(next(path for line in lines if (path := json.loads(line).get("executable"))))
+
+
+def options() -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to both.")
+    parser.add_argument("--padcod", nargs="+", help="binaries to time; by default one is built")
+    parser.add_argument("--presets", nargs="+", default=["tiny"])
+    parser.add_argument("--modes", nargs="+", default=["infer", "train"])
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--infer-batch", default="1")
+    parser.add_argument("--train-batch", default="2")
+    return parser.parse_known_args()
+
+
+def main() -> None:
+    args, shared = options()
+    binaries = args.padcod or [build()]
+    cells = {}
+    for preset, mode in itertools.product(args.presets, args.modes):
+        batch = args.train_batch if mode == "train" else args.infer_batch
+        flags = ["--preset", preset, "--mode", mode, "--batch", batch, "--device", args.device]
+        cells[f"{preset}, {mode}, batch {batch}"] = flags + shared
+    if args.device == "cuda":
+        # Compiling takes minutes, so all cells fill the compiler's cache at once, untimed.
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(timed, [peer([*flags, "--compile"]) for flags in cells.values()]))
+
+    print("| work | binary | ms | peer, ms | speed-up | GiB | peer, GiB |\n" + "|---" * 7 + "|")
+    for name, flags in cells.items():
+        theirs = peer_timings(flags, args.device)
+        each = ", ".join(f"{timing.ms:.4g} {setting}" for setting, timing in theirs.items())
+        best = Timing(min(t.ms for t in theirs.values()), min(t.gib for t in theirs.values()))
+        for binary in binaries:
+            ours = timed([binary, "bench", *flags])
+            row = [name, Path(binary).name, f"{ours.ms:.4g}", each, f"{best.ms / ours.ms:.2f}x"]
+            print("|", " | ".join([*row, f"{ours.gib:.2f}", f"{best.gib:.2f}"]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+//! The ways in which pretrained weights can fail to load.
+
+use std::path::PathBuf;
+
+use crate::WeightSet;
+
+/// A backbone that cannot be found, fetched or read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text is neither a known name nor a path.
+    #[error(
+        "there is no backbone or file named `{name}`; the nearest name is `{nearest}`, and all \
+         are: {}", WeightSet::ALL.iter().map(|set| set.name).collect::<Vec<_>>().join(", ")
+    )]
+    UnknownName {
+        /// What was asked for.
+        name: String,
+        /// The known name most like it.
+        nearest: &'static str,
+    },
+
+    /// The weights are not cached, and the hub did not deliver them.
+    #[error(
+        "cannot fetch {repository} ({cause}); without a network, download \
+         https://huggingface.co/{repository}/resolve/main/model.safetensors elsewhere and give \
+         its path as the backbone"
+    )]
+    Download {
+        /// The repository on the hub.
+        repository: &'static str,
+        /// Why it failed.
+        cause: String,
+    },
+
+    /// The file holds something else than a plain ViT.
+    #[error("{path} is not a plain ViT with 16-pixel patches under timm's keys: {reason}")]
+    NotAVit {
+        /// The file.
+        path: PathBuf,
+        /// What gives it away.
+        reason: String,
+    },
+
+    /// The file is not the one that a model was trained on.
+    #[error("{path} is not the backbone that this model was trained on; give a copy of {expected}")]
+    OtherWeights {
+        /// The file that was offered.
+        path: PathBuf,
+        /// The one that is needed, with its hash.
+        expected: String,
+    },
+
+    /// The local backbone that a model was trained on is no longer where it was.
+    #[error(
+        "this model was trained on the backbone {0}, which is gone; give the path of a copy as the backbone"
+    )]
+    Moved(PathBuf),
+
+    /// The file cannot be read, or its tensors do not fit.
+    #[error(transparent)]
+    File(#[from] padcod_ops::Error),
+}
+
+/// The result of loading a backbone.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,39 @@
+//! `padcod data`.
+
+use std::path::PathBuf;
+
+use padcod::Synth;
+use serde_json::json;
+
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a generated camouflage set: textured shapes on nearly the same texture
+    Synth {
+        /// The folder for images/ and masks/
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+
+        /// The number of photos
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        count: usize,
+
+        /// The side of each
+        #[arg(long, value_name = "N", default_value_t = 256)]
+        size: usize,
+
+        /// Decides the pictures
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u64,
+    },
+}
+
+pub fn run(
+    Command::Synth { folder, count, size, seed }: Command,
+    output: Output,
+) -> anyhow::Result<()> {
+    let photos = Synth { count, side: size, seed }.write(&folder)?.len();
+    let text = format!("{photos} photos and masks written to {}", folder.display());
+    output.result(json!({ "photos": photos, "folder": folder.to_string_lossy() }), text)
+}

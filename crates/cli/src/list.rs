@@ -1,0 +1,28 @@
+//! `padcod list`.
+
+use std::fmt::Write;
+
+use padcod::{Head, Recipe, WeightSet};
+use serde_json::json;
+
+use crate::output::Output;
+
+pub fn run(output: Output) -> anyhow::Result<()> {
+    let heads: Vec<_> = Head::ALL.iter().map(|head| json!({ "name": head })).collect();
+    let mut text = String::from("backbones");
+    for WeightSet { name, repository, licence, .. } in WeightSet::ALL {
+        write!(text, "\n  {name:<14}{repository} ({licence})")?;
+    }
+    text += "\nheads";
+    for head in &heads {
+        write!(text, "\n  {}", head["name"].as_str().unwrap_or_default())?;
+    }
+    text += "\nrecipes";
+    for recipe in Recipe::NAMED {
+        write!(text, "\n  {:<14}{}", recipe.name, recipe.description)?;
+    }
+    output.result(
+        json!({ "backbones": WeightSet::ALL, "heads": heads, "recipes": Recipe::NAMED }),
+        text,
+    )
+}

@@ -1,0 +1,81 @@
+//! The `padcod` command: arguments, progress bars and exit codes around the library.
+
+mod bench;
+mod compute;
+mod data;
+mod eval;
+mod list;
+mod output;
+mod predict;
+mod train;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+use crate::output::Output;
+
+/// Finds camouflaged objects in photos.
+#[derive(Parser)]
+#[command(name = "padcod", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+
+    /// Threads to compute with [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a model on photos with masks
+    Train(train::Args),
+    /// Write a mask for each photo
+    Predict(predict::Args),
+    /// Score a folder of masks, or a model on labelled photos
+    Eval(eval::Args),
+    /// Time training or inference steps on random weights
+    Bench(bench::Args),
+    /// Show the known backbones, heads and recipes
+    List,
+    /// Work with data sets
+    #[command(subcommand)]
+    Data(data::Command),
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(cli.threads.map_or(0, usize::from))
+        .build_global()?;
+    let output = Output { json: cli.json };
+    match cli.command {
+        Command::Train(args) => train::run(args, output),
+        Command::Predict(args) => predict::run(args, output),
+        Command::Eval(args) => eval::run(args, output),
+        Command::Bench(args) => bench::run(args),
+        Command::List => list::run(output),
+        Command::Data(command) => data::run(command, output),
+    }
+}
+
+/// Parses a flag's value as the name that recipes have for it.
+fn named<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    T::deserialize(StrDeserializer::new(text))
+}

@@ -1,0 +1,56 @@
+//! The small pieces that heads are made of.
+
+use padcod_ops::{
+    BatchNorm, Context, Conv3x3, Init, Linear, ParamBuilder, Result, Value, drop_channels,
+};
+
+/// A 1x1 convolution, batch norm and ReLU.
+pub struct PointUnit(Linear, BatchNorm);
+
+impl PointUnit {
+    pub fn new(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
+        let conv =
+            Linear::pointwise(inputs, outputs, Init::fan_out(outputs), false, &vb.pp("conv"));
+        Self(conv, BatchNorm::new(outputs, &vb.pp("bn")))
+    }
+
+    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        self.1.forward_relu(cx, &self.0.forward(cx, xs)?)
+    }
+}
+
+/// A 3x3 convolution, batch norm and ReLU.
+pub struct ConvUnit(Conv3x3, BatchNorm);
+
+impl ConvUnit {
+    pub fn new(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
+        Self(
+            Conv3x3::new(inputs, outputs, 1, &vb.pp("conv")),
+            BatchNorm::new(outputs, &vb.pp("bn")),
+        )
+    }
+
+    /// The unit on `xs` joined with each of `coarser` resized to its grid.
+    pub fn forward(&self, cx: &Context, xs: &Value, coarser: &[Value]) -> Result<Value> {
+        self.1.forward_relu(cx, &self.0.forward_pyramid(cx, xs, coarser)?)
+    }
+}
+
+/// Channel dropout, then one logit for each cell.
+pub struct Classifier {
+    conv: Linear,
+    dropout: f32,
+}
+
+impl Classifier {
+    pub fn new(inputs: usize, dropout: f32, vb: &ParamBuilder) -> Self {
+        Self {
+            conv: Linear::pointwise(inputs, 1, Init::Normal(0.01), true, &vb.pp("conv_seg")),
+            dropout,
+        }
+    }
+
+    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        self.conv.forward_exact(cx, &drop_channels(cx, xs, self.dropout)?)
+    }
+}

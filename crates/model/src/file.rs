@@ -1,0 +1,156 @@
+//! The model file: one safetensors file of the trained tensors, which describes itself in its
+//! metadata. A frozen pretrained trunk is named there, and not stored again.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use candle_core::{DType, Device, Tensor};
+use padcod_backbone::{Origin, Pretrained};
+use padcod_data::write_atomically;
+use padcod_ops::{Engine, Role, TensorFile};
+use serde::{Deserialize, Serialize};
+
+use crate::builder::under_backbone;
+use crate::{CodModel, Error, ModelConfig, Result, Tuning};
+
+/// The version of the files that this release writes. It reads all up to this one.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The one metadata key. With more, their order, and so the file's bytes, would vary.
+const METADATA_KEY: &str = "padcod";
+/// The prefix of the tensors that only a checkpoint has.
+const TRAINING: &str = "training.";
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    format: u32,
+    config: ModelConfig,
+    origin: Option<Origin>,
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    training: serde_json::Value,
+}
+
+impl Description {
+    fn read(file: &TensorFile) -> Result<Self> {
+        let invalid = |reason: String| Error::NotAModel { path: file.path().into(), reason };
+        let text =
+            file.metadata(METADATA_KEY).ok_or_else(|| invalid("it has no description".into()))?;
+        let Version { format } =
+            serde_json::from_str(text).map_err(|error| invalid(error.to_string()))?;
+        if format > FORMAT_VERSION {
+            return Err(Error::NewerFormat { path: file.path().into(), version: format });
+        }
+        let description: Self =
+            serde_json::from_str(text).map_err(|error| invalid(error.to_string()))?;
+        description.config.validate().map_err(|error| invalid(error.to_string()))?;
+        Ok(description)
+    }
+
+    /// The trunk that has to be read from elsewhere.
+    fn external_trunk(&self) -> Option<&Origin> {
+        self.origin.as_ref().filter(|_| self.config.tuning == Tuning::Adapter)
+    }
+
+    fn stored_roles(&self) -> &'static [Role] {
+        match self.external_trunk() {
+            Some(_) => &[Role::Trainable, Role::Statistic],
+            None => &[Role::Trainable, Role::Statistic, Role::Frozen],
+        }
+    }
+
+    /// The model's tensors in `file`, which must be exactly those that the description implies.
+    fn tensors(&self, file: &TensorFile) -> Result<HashMap<String, Tensor>> {
+        let tensors = file.tensors(|key| (!key.starts_with(TRAINING)).then(|| key.into()))?;
+        let declared = CodModel::declarations(&self.config)?;
+        file.expect(
+            &tensors,
+            declared.iter().filter(|entry| self.stored_roles().contains(&entry.role)),
+        )?;
+        Ok(tensors)
+    }
+}
+
+/// How to load a model.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    /// A copy of the frozen backbone, for use offline or when its file has moved.
+    pub backbone: Option<PathBuf>,
+    /// The type of products and activations. By default, the fastest that the device has.
+    pub dtype: Option<DType>,
+}
+
+impl CodModel {
+    /// Opens a model or a checkpoint, from any device, and finds its backbone.
+    pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<Self> {
+        Self::load_with(path, device, &LoadOptions::default())
+    }
+
+    /// As [`load`](Self::load), with options.
+    pub fn load_with(
+        path: impl AsRef<Path>,
+        device: &Device,
+        options: &LoadOptions,
+    ) -> Result<Self> {
+        let file = TensorFile::open(path.as_ref())?;
+        let description = Description::read(&file)?;
+        let mut tensors = description.tensors(&file)?;
+        if let Some(origin) = description.external_trunk() {
+            tensors.extend(under_backbone(
+                Pretrained::reload(origin, options.backbone.as_deref())?.tensors,
+            ));
+            file.expect(&tensors, &Self::declarations(&description.config)?)?;
+        }
+        let engine = Engine::with_dtype_or_fastest(device, options.dtype)?;
+        let mut model = Self::new(description.config, tensors, 0, &engine)?;
+        model.origin = description.origin;
+        Ok(model)
+    }
+
+    /// Writes the model. A file that was there stays whole until the new one is.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_checkpoint(path.as_ref(), serde_json::Value::Null, Vec::new())
+    }
+
+    /// Writes the model together with a trainer's state and tensors.
+    pub fn save_checkpoint(
+        &self,
+        path: &Path,
+        training: serde_json::Value,
+        extra: Vec<(String, Tensor)>,
+    ) -> Result<()> {
+        let (config, origin) = (self.config.clone(), self.origin.clone());
+        let description = Description { format: FORMAT_VERSION, config, origin, training };
+        let mut tensors = self.parameters().tensors(description.stored_roles())?;
+        tensors.extend(extra.into_iter().map(|(key, tensor)| (format!("{TRAINING}{key}"), tensor)));
+        Ok(write_atomically(path, |writer| {
+            let metadata =
+                HashMap::from([(METADATA_KEY.into(), serde_json::to_string(&description)?)]);
+            writer.write_all(
+                &safetensors::serialize(tensors, Some(metadata)).map_err(std::io::Error::other)?,
+            )
+        })?)
+    }
+
+    /// Takes on the weights in a file of the same model, and returns what
+    /// [`save_checkpoint`](Self::save_checkpoint) added to it.
+    pub fn restore(&mut self, path: &Path) -> Result<(serde_json::Value, HashMap<String, Tensor>)> {
+        let file = TensorFile::open(path)?;
+        let description = Description::read(&file)?;
+        let hash = |origin: &Option<Origin>| origin.as_ref().map(|origin| origin.hash.clone());
+        if description.config != self.config || hash(&description.origin) != hash(&self.origin) {
+            let reason =
+                format!("{} is of another model or backbone than this one", path.display());
+            return Err(Error::Setting(reason));
+        }
+        self.parameters().assign(&description.tensors(&file)?)?;
+        Ok((
+            description.training,
+            file.tensors(|key| key.strip_prefix(TRAINING).map(String::from))?,
+        ))
+    }
+}

@@ -1,0 +1,183 @@
+//! Strided views of device memory.
+
+use std::sync::Arc;
+
+use candle_core::{DType, Layout, Tensor};
+
+use crate::pool::Lease;
+use crate::{Error, Result};
+
+/// Rows and columns of a feature map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    /// Cells from top to bottom.
+    pub rows: usize,
+    /// Cells from left to right.
+    pub cols: usize,
+}
+
+impl Grid {
+    /// A grid of `rows` by `cols` cells.
+    pub const fn new(rows: usize, cols: usize) -> Self {
+        Self { rows, cols }
+    }
+
+    /// The number of cells.
+    pub const fn cells(self) -> usize {
+        self.rows * self.cols
+    }
+
+    /// The grid that a layer with this stride leaves.
+    pub const fn strided(self, stride: usize) -> Self {
+        Self::new(self.rows.div_ceil(stride), self.cols.div_ceil(stride))
+    }
+}
+
+/// How long an array's contents stay the same, and so how long anything made from it may be kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stability {
+    Transient,
+    UntilNextUpdate,
+    Constant,
+}
+
+enum Memory {
+    Pooled { _lease: Lease },
+    Candle { _tensor: Tensor },
+}
+
+/// A view of a candle tensor's storage or of pooled memory. Cloning shares the memory.
+///
+/// Only kernels write to arrays, through their outputs, and no input of a kernel overlaps one of
+/// its outputs. An output is either fresh, or [unshared](Self::is_unshared), or one of the buffers
+/// that exist to be updated: gradients, parameters and running statistics.
+#[derive(Clone)]
+pub(crate) struct Array {
+    memory: Arc<Memory>,
+    base: usize,
+    layout: Layout,
+    dtype: DType,
+    pub stability: Stability,
+}
+
+impl Array {
+    pub fn pooled(lease: Lease, dims: &[usize], dtype: DType) -> Self {
+        let base = lease.address;
+        Self::new(Memory::Pooled { _lease: lease }, base, Layout::contiguous(dims), dtype)
+    }
+
+    /// `base` is the address of the first element of the tensor's storage.
+    pub fn of_tensor(tensor: &Tensor, base: usize) -> Self {
+        let memory = Memory::Candle { _tensor: tensor.detach() };
+        Self::new(memory, base, tensor.layout().clone(), tensor.dtype())
+    }
+
+    fn new(memory: Memory, base: usize, layout: Layout, dtype: DType) -> Self {
+        Self { memory: Arc::new(memory), base, layout, dtype, stability: Stability::Transient }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn dims(&self) -> &[usize] {
+        self.layout.dims()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn len(&self) -> usize {
+        self.layout.shape().elem_count()
+    }
+
+    /// The length of the last axis: channels, in a channels-last array.
+    pub fn width(&self) -> usize {
+        self.dims().last().copied().unwrap_or(1)
+    }
+
+    /// The product of all axes but the last.
+    pub fn rows(&self) -> usize {
+        self.len() / self.width().max(1)
+    }
+
+    /// The address of the first element in view.
+    pub fn address(&self) -> usize {
+        self.base + self.layout.start_offset() * self.dtype.size_in_bytes()
+    }
+
+    /// Whether this is a dense pooled array that nothing else can see, so it may be overwritten.
+    pub fn is_unshared(&self) -> bool {
+        Arc::strong_count(&self.memory) == 1
+            && matches!(*self.memory, Memory::Pooled { .. })
+            && self.layout.is_contiguous()
+            && self.layout.start_offset() == 0
+    }
+
+    /// The axes of an array that `operation` needs to have exactly `N`.
+    pub fn axes<const N: usize>(&self, operation: &'static str) -> Result<[usize; N]> {
+        self.dims().try_into().map_err(|_| self.misfit(operation, format!("{N} axes")))
+    }
+
+    pub fn expect_dims(&self, operation: &'static str, dims: &[usize]) -> Result<()> {
+        if self.dims() == dims { Ok(()) } else { Err(self.misfit(operation, format!("{dims:?}"))) }
+    }
+
+    pub fn misfit(&self, operation: &'static str, expected: String) -> Error {
+        Error::Shape { operation, expected, found: self.dims().to_vec() }
+    }
+
+    /// Another view of the same memory. `layout` must lie inside it.
+    pub fn viewed(&self, layout: Layout) -> Self {
+        Self { layout, ..self.clone() }
+    }
+
+    pub fn reshape(&self, dims: &[usize]) -> Result<Self> {
+        if !self.layout.is_contiguous() || dims.iter().product::<usize>() != self.len() {
+            return Err(self.misfit("reshape", format!("a dense array that fills {dims:?}")));
+        }
+        Ok(self.viewed(Layout::contiguous_with_offset(dims, self.layout.start_offset())))
+    }
+
+    /// (rows, width).
+    pub fn matrix(&self) -> Result<Self> {
+        self.reshape(&[self.rows(), self.width()])
+    }
+
+    pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Result<Self> {
+        Ok(self.viewed(self.layout.narrow(axis, start, len)?))
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+        Ok(self.viewed(self.layout.permute(axes)?))
+    }
+
+    pub fn transposed(&self) -> Result<Self> {
+        self.permute(&[1, 0])
+    }
+
+    pub fn broadcast(&self, dims: &[usize]) -> Result<Self> {
+        Ok(self.viewed(self.layout.broadcast_as(dims)?))
+    }
+}
+
+/// Where a kernel puts its result: over the array's contents, or on top of them.
+pub(crate) struct Target {
+    pub array: Array,
+    pub add: bool,
+}
+
+impl Target {
+    pub fn overwrite(array: &Array) -> Self {
+        Self { array: array.clone(), add: false }
+    }
+
+    pub fn add_to(array: &Array) -> Self {
+        Self { array: array.clone(), add: true }
+    }
+
+    pub fn matrix(self) -> Result<Self> {
+        Ok(Self { array: self.array.matrix()?, add: self.add })
+    }
+}

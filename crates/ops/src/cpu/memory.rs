@@ -1,0 +1,113 @@
+//! Host memory, and arrays as slices of it.
+
+use std::slice;
+
+use bytemuck::Pod;
+use candle_core::{CpuStorage, DType, Storage, Tensor, WithDType};
+use memmap2::MmapMut;
+use ndarray::{ArrayView2, ShapeBuilder};
+use rayon::prelude::*;
+
+use super::TASK;
+use crate::pool::Allocation;
+use crate::{Array, Error, Result};
+
+/// Anonymous pages, which cost nothing until they are touched.
+pub(crate) fn allocate(bytes: usize) -> Option<Allocation> {
+    let mut pages = MmapMut::map_anon(bytes).ok()?;
+    // Only a hint: it saves most page faults and TLB misses where the system follows it.
+    #[cfg(target_os = "linux")]
+    let _ = pages.advise(memmap2::Advice::HugePage);
+    Some(Allocation { address: pages.as_mut_ptr() as usize, _owner: Box::new(pages) })
+}
+
+#[cfg(unix)]
+pub(crate) fn peak_resident_bytes() -> Option<usize> {
+    // SAFETY: zeros are a valid `rusage`, and `getrusage` writes only to it.
+    let (status, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_SELF, &mut usage), usage)
+    };
+    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    (status == 0).then_some(usage.ru_maxrss as usize * unit)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn peak_resident_bytes() -> Option<usize> {
+    None
+}
+
+pub(crate) fn address_of(tensor: &Tensor) -> Result<usize> {
+    match &*tensor.storage_and_layout().0 {
+        Storage::Cpu(CpuStorage::F32(data)) => Ok(data.as_ptr() as usize),
+        Storage::Cpu(CpuStorage::U32(data)) => Ok(data.as_ptr() as usize),
+        Storage::Cpu(CpuStorage::U8(data)) => Ok(data.as_ptr() as usize),
+        _ => Err(Error::Unsupported(format!("the CPU kernels cannot read {tensor:?}"))),
+    }
+}
+
+pub(crate) fn clear(array: &mut Array) {
+    bytes_mut(array).par_chunks_mut(8 * TASK).for_each(|bytes| bytes.fill(0));
+}
+
+pub(crate) fn bytes_mut(array: &mut Array) -> &mut [u8] {
+    assert!(array.layout().is_contiguous());
+    let length = array.len() * array.dtype().size_in_bytes();
+    // SAFETY: a dense view covers exactly these bytes, which its memory keeps alive. It is a
+    // kernel's output, so by `Array`'s rule nothing else reads or writes them meanwhile.
+    unsafe { slice::from_raw_parts_mut(array.address() as *mut u8, length) }
+}
+
+impl Array {
+    /// All memory from the first element in view to the last.
+    pub(super) fn span<T: WithDType>(&self) -> &[T] {
+        assert_eq!(self.dtype(), T::DTYPE);
+        let axes = self.dims().iter().zip(self.layout().stride());
+        let last: usize = axes.map(|(len, stride)| len.saturating_sub(1) * stride).sum();
+        let length = if self.len() == 0 { 0 } else { last + 1 };
+        // SAFETY: a view lies inside its memory, which it keeps alive, and by `Array`'s rule no
+        // kernel writes to its own inputs.
+        unsafe { slice::from_raw_parts(self.address() as *const T, length) }
+    }
+
+    pub(super) fn elements_mut<T: WithDType + Pod>(&mut self) -> &mut [T] {
+        assert_eq!(self.dtype(), T::DTYPE);
+        bytemuck::cast_slice_mut(bytes_mut(self))
+    }
+
+    pub(super) fn floats(&self) -> &[f32] {
+        assert!(self.layout().is_contiguous());
+        self.span()
+    }
+
+    pub(super) fn floats_mut(&mut self) -> &mut [f32] {
+        self.elements_mut()
+    }
+
+    /// A matrix with any strides.
+    pub(super) fn strided_matrix(&self) -> ArrayView2<'_, f32> {
+        let (dims, strides) = (self.dims(), self.layout().stride());
+        let shape = (dims[0], dims[1]).strides((strides[0], strides[1]));
+        ArrayView2::from_shape(shape, self.span()).expect("the span holds the view")
+    }
+
+    pub(super) fn is_bytes(&self) -> bool {
+        self.dtype() == DType::U8
+    }
+}
+
+/// A dense slice as an array of this shape.
+pub(super) fn shaped<Shape: ShapeBuilder>(
+    data: &[f32],
+    shape: Shape,
+) -> ndarray::ArrayView<'_, f32, Shape::Dim> {
+    ndarray::ArrayView::from_shape(shape, data).expect("operations check their shapes")
+}
+
+/// As [`shaped`], to write to.
+pub(super) fn shaped_mut<Shape: ShapeBuilder>(
+    data: &mut [f32],
+    shape: Shape,
+) -> ndarray::ArrayViewMut<'_, f32, Shape::Dim> {
+    ndarray::ArrayViewMut::from_shape(shape, data).expect("operations check their shapes")
+}

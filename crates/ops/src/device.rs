@@ -1,0 +1,52 @@
+//! Choosing a device by name.
+
+use std::str::FromStr;
+
+use candle_core::Device;
+
+use crate::{Error, Result};
+
+/// A device as a user names it: `auto`, `cpu`, `cuda` or `cuda:N`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// The first GPU if this build and this machine have one, and otherwise the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The GPU with this number.
+    Cuda(usize),
+}
+
+impl DeviceChoice {
+    /// Opens the device. A GPU that was asked for and cannot be had is an error.
+    pub fn open(self) -> Result<Device> {
+        match self {
+            Self::Auto => Ok(Device::new_cuda(0).unwrap_or(Device::Cpu)),
+            Self::Cpu => Ok(Device::Cpu),
+            Self::Cuda(number) => Device::new_cuda(number).map_err(|error| {
+                Error::Unsupported(if candle_core::utils::cuda_is_available() {
+                    format!("cannot open GPU {number}: {error}; check that nvidia-smi lists it")
+                } else {
+                    "this padcod was built without CUDA; build it with `--features cuda`".into()
+                })
+            }),
+        }
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbered = || text.strip_prefix("cuda:")?.parse().ok().map(Self::Cuda);
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => numbered().ok_or_else(|| {
+                Error::Unsupported(format!("`{text}` is not auto, cpu, cuda or cuda:N"))
+            }),
+        }
+    }
+}

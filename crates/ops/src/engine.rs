@@ -1,0 +1,267 @@
+//! A device, a precision, and the memory that kernels work in.
+
+use std::any::type_name_of_val;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use candle_core::{DType, Device, Shape, Tensor, WithDType};
+
+use crate::array::{Stability, Target};
+use crate::backend::{Backend, Kernel};
+use crate::op::elementwise::Combine;
+use crate::pool::Pool;
+use crate::{Array, Result, Value, lock};
+
+/// Runs kernels on one device at one precision. Clones share their memory and caches.
+#[derive(Clone)]
+pub struct Engine {
+    device: Device,
+    dtype: DType,
+    pub(crate) backend: Backend,
+    pub(crate) pool: Pool,
+    constants: Cache,
+    fixed_weights: Option<Cache>,
+    trace: Arc<Mutex<Option<Vec<KernelRun>>>>,
+}
+
+/// One entry of a [trace](Engine::trace).
+#[derive(Clone, Debug)]
+pub struct KernelRun {
+    /// The kernel's name.
+    pub name: &'static str,
+    /// Arithmetic in products and convolutions, the latter counted as if computed directly.
+    pub flops: usize,
+    /// Time until the device had finished it.
+    pub time: Duration,
+}
+
+/// A high-water mark of memory.
+#[derive(Clone, Copy, Debug)]
+pub struct PeakMemory {
+    /// `None` where the system does not tell.
+    pub bytes: Option<usize>,
+    /// What is counted.
+    pub kind: &'static str,
+}
+
+/// Arrays made from others, by what was made and from which views. An entry holds on to its
+/// sources, so that their addresses cannot come to mean something else.
+type Cache = Arc<Mutex<HashMap<(String, Vec<usize>), (Array, Vec<Array>)>>>;
+
+impl Engine {
+    /// An engine whose products and activations have the type `dtype`. Parameters, statistics,
+    /// residual streams, sampling positions and the loss are always f32.
+    pub fn new(device: &Device, dtype: DType) -> Result<Self> {
+        Ok(Self {
+            backend: Backend::new(device, dtype)?,
+            device: device.clone(),
+            dtype,
+            pool: Pool::default(),
+            constants: Cache::default(),
+            fixed_weights: None,
+            trace: Arc::default(),
+        })
+    }
+
+    /// An engine of the given type, or else of the fastest that the device has.
+    pub fn with_dtype_or_fastest(device: &Device, dtype: Option<DType>) -> Result<Self> {
+        Self::new(device, dtype.map_or_else(|| Backend::fastest_dtype(device), Ok)?)
+    }
+
+    /// The device that holds all arrays.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The type of products and activations.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// An engine for use while no parameter changes: it rearranges each weight only once.
+    pub fn with_fixed_weights(&self) -> Self {
+        Self { fixed_weights: Some(Cache::default()), ..self.clone() }
+    }
+
+    /// Lists the kernels that this engine and its clones run during `work`.
+    pub fn trace<E>(
+        &self,
+        work: impl FnOnce() -> std::result::Result<(), E>,
+    ) -> std::result::Result<Vec<KernelRun>, E> {
+        *lock(&self.trace) = Some(Vec::new());
+        let (result, runs) = (work(), lock(&self.trace).take());
+        result.map(|()| runs.unwrap_or_default())
+    }
+
+    /// The GPU's product name; `None` on the CPU.
+    pub fn gpu_name(&self) -> Option<&str> {
+        self.backend.gpu_name()
+    }
+
+    /// The most memory that this process has had in use on the device.
+    pub fn peak_memory(&self) -> PeakMemory {
+        self.backend.peak_memory()
+    }
+
+    pub(crate) fn is_tracing(&self) -> bool {
+        lock(&self.trace).is_some()
+    }
+
+    /// Waits until the device has finished all kernels.
+    pub fn synchronize(&self) -> Result<()> {
+        self.backend.synchronize()
+    }
+
+    /// A value that shares the tensor's memory and takes no gradient.
+    pub fn import(&self, tensor: &Tensor) -> Result<Value> {
+        Ok(Value::untracked(self.wrap(tensor)?))
+    }
+
+    /// A copy of the value as an f32 tensor on this device.
+    pub fn export(&self, value: &Value) -> Result<Tensor> {
+        self.tensor_of(&value.array, DType::F32)
+    }
+
+    pub(crate) fn run(&self, kernel: impl Kernel) -> Result<()> {
+        if !self.is_tracing() {
+            return self.backend.run(kernel, self);
+        }
+        let path = type_name_of_val(&kernel).trim_end_matches("<'_>");
+        let (name, flops) = (path.rsplit("::").next().unwrap_or(path), kernel.flops());
+        let start = Instant::now();
+        self.backend.run(kernel, self)?;
+        self.synchronize()?;
+        lock(&self.trace).get_or_insert_default().push(KernelRun {
+            name,
+            flops,
+            time: start.elapsed(),
+        });
+        Ok(())
+    }
+
+    /// A pooled array that holds whatever its last user left there.
+    pub(crate) fn empty(&self, dims: &[usize], dtype: DType) -> Result<Array> {
+        let bytes = dims.iter().fold(dtype.size_in_bytes(), |n, &axis| n.saturating_mul(axis));
+        let lease = self.pool.lease(&self.backend, bytes.min(isize::MAX as usize))?;
+        Ok(Array::pooled(lease, dims, dtype))
+    }
+
+    pub(crate) fn zeros(&self, dims: &[usize], dtype: DType) -> Result<Array> {
+        let mut array = self.empty(dims, dtype)?;
+        self.backend.clear(&mut array)?;
+        Ok(array)
+    }
+
+    pub(crate) fn copy(&self, array: &Array, dtype: DType) -> Result<Array> {
+        let copy = self.empty(array.dims(), dtype)?;
+        self.run(Combine::copy(array, Target::overwrite(&copy)))?;
+        Ok(copy)
+    }
+
+    /// The array itself if it is dense and of this type; otherwise a copy that is.
+    pub(crate) fn dense(&self, array: &Array, dtype: DType) -> Result<Array> {
+        if array.layout().is_contiguous() && array.dtype() == dtype {
+            return Ok(array.clone());
+        }
+        let tag = dtype.as_str();
+        self.derived(tag, &[array], || self.copy(array, dtype))
+    }
+
+    /// The array itself if it may be overwritten; otherwise a copy that may.
+    pub(crate) fn unshared(&self, array: Array) -> Result<Array> {
+        if array.is_unshared() { Ok(array) } else { self.copy(&array, array.dtype()) }
+    }
+
+    pub(crate) fn wrap(&self, tensor: &Tensor) -> Result<Array> {
+        let tensor = tensor.to_device(&self.device)?;
+        Ok(Array::of_tensor(&tensor, self.backend.address_of(&tensor)?))
+    }
+
+    pub(crate) fn upload<T: WithDType>(&self, data: &[T], dims: impl Into<Shape>) -> Result<Array> {
+        self.wrap(&Tensor::from_slice(data, dims.into(), &self.device)?)
+    }
+
+    pub(crate) fn tensor_of(&self, array: &Array, dtype: DType) -> Result<Tensor> {
+        let tensor = Tensor::zeros(array.dims(), dtype, &self.device)?;
+        self.run(Combine::copy(array, Target::overwrite(&self.wrap(&tensor)?)))?;
+        self.synchronize()?;
+        Ok(tensor)
+    }
+
+    /// Overwrites one of the buffers that exist to be updated.
+    pub(crate) fn assign(&self, buffer: &Array, tensor: &Tensor) -> Result<()> {
+        let source = self.wrap(&tensor.to_dtype(DType::F32)?)?;
+        self.run(Combine::copy(&source, Target::overwrite(buffer)))?;
+        self.synchronize()
+    }
+
+    /// A table that depends only on `key`; `make` runs the first time.
+    pub(crate) fn constant(
+        &self,
+        tag: &str,
+        key: &[usize],
+        make: impl FnOnce() -> Result<Array>,
+    ) -> Result<Array> {
+        let key = (tag.to_owned(), key.to_vec());
+        remember(&self.constants, key, &[], || Ok(with_stability(make()?, Stability::Constant)))
+    }
+
+    /// Whether something made from these arrays is kept for the next pass.
+    pub(crate) fn keeps(&self, sources: &[&Array]) -> bool {
+        self.cache_for(sources).is_some()
+    }
+
+    /// What `make` computes from `sources`, kept for as long as they cannot change.
+    pub(crate) fn derived(
+        &self,
+        tag: &str,
+        sources: &[&Array],
+        make: impl FnOnce() -> Result<Array>,
+    ) -> Result<Array> {
+        let Some((cache, stability)) = self.cache_for(sources) else {
+            return make();
+        };
+        let views = sources.iter().flat_map(|source| {
+            [&[source.address()], source.dims(), source.layout().stride()].concat()
+        });
+        remember(cache, (tag.to_owned(), views.collect()), sources, || {
+            let made = make()?;
+            let lasting = self.wrap(&self.tensor_of(&made, made.dtype())?)?;
+            Ok(with_stability(lasting, stability))
+        })
+    }
+
+    fn cache_for(&self, sources: &[&Array]) -> Option<(&Cache, Stability)> {
+        match sources.iter().map(|source| source.stability).min()? {
+            Stability::Transient => None,
+            level @ Stability::UntilNextUpdate => Some((self.fixed_weights.as_ref()?, level)),
+            level @ Stability::Constant => Some((&self.constants, level)),
+        }
+    }
+}
+
+impl std::fmt::Display for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} in {}", self.gpu_name().unwrap_or("CPU"), self.dtype.as_str())
+    }
+}
+
+fn with_stability(mut array: Array, stability: Stability) -> Array {
+    array.stability = stability;
+    array
+}
+
+fn remember(
+    cache: &Cache,
+    key: (String, Vec<usize>),
+    sources: &[&Array],
+    make: impl FnOnce() -> Result<Array>,
+) -> Result<Array> {
+    if let Some((array, _)) = lock(cache).get(&key) {
+        return Ok(array.clone());
+    }
+    // Not under the lock: `make` may derive other arrays on its way.
+    let entry = (make()?, sources.iter().copied().cloned().collect());
+    Ok(lock(cache).entry(key).or_insert(entry).0.clone())
+}

@@ -1,0 +1,133 @@
+//! Batch normalisation (<https://arxiv.org/abs/1502.03167>), with its ReLU in the same pass.
+
+use candle_core::DType;
+
+use crate::backend::Kernel;
+use crate::{Array, Context, Engine, Init, Param, ParamBuilder, Result, Role, Value};
+
+pub(crate) const EPS: f32 = 1e-5;
+/// The share of a batch in the running statistics.
+pub(crate) const MOMENTUM: f32 = 0.1;
+
+/// The mean and the biased variance of each channel. The running ones move towards the mean and the
+/// unbiased variance, unless those are not finite.
+pub(crate) struct BatchStatistics<'a> {
+    pub xs: &'a Array,
+    pub mean: Array,
+    pub variance: Array,
+    pub running_mean: Array,
+    pub running_variance: Array,
+}
+
+/// The inputs of a batch norm: a map, and one f32 of each other array for each channel.
+#[derive(Clone)]
+pub(crate) struct ChannelNorm {
+    pub xs: Array,
+    pub mean: Array,
+    pub variance: Array,
+    pub weight: Array,
+    pub bias: Array,
+    pub relu: bool,
+}
+
+pub(crate) struct NormaliseChannels<'a> {
+    pub norm: &'a ChannelNorm,
+    pub out: Array,
+}
+
+/// Turns the output's `gradient` into the input's, in place.
+pub(crate) struct NormaliseChannelsBackward<'a> {
+    pub norm: &'a ChannelNorm,
+    /// Whether the statistics are those of `xs`, and so pass gradient on to it.
+    pub from_batch: bool,
+    pub gradient: Array,
+    /// Sums that the weight's and the bias's gradients are added to.
+    pub to_affine: Option<(Array, Array)>,
+}
+
+impl Kernel for BatchStatistics<'_> {}
+impl Kernel for NormaliseChannels<'_> {}
+impl Kernel for NormaliseChannelsBackward<'_> {}
+
+/// Normalises each channel by the batch's statistics in training, and by running ones otherwise.
+///
+/// A batch with a single value for each channel has no variance. It is normalised by the running
+/// statistics and leaves them alone, so that a batch of one trains.
+pub struct BatchNorm {
+    weight: Param,
+    bias: Param,
+    running_mean: Param,
+    running_variance: Param,
+}
+
+impl BatchNorm {
+    /// A norm of `width` channels.
+    pub fn new(width: usize, vb: &ParamBuilder) -> Self {
+        let statistic =
+            |name, start| vb.declare(name, &[width], Init::Constant(start), Role::Statistic);
+        Self {
+            weight: vb.param("weight", &[width], Init::Constant(1.0)),
+            bias: vb.param("bias", &[width], Init::Constant(0.0)),
+            running_mean: statistic("running_mean", 0.0),
+            running_variance: statistic("running_var", 1.0),
+        }
+    }
+
+    /// (..., width) to the same shape, in the engine's type.
+    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        self.normalise(cx, xs, false)
+    }
+
+    /// The norm, then ReLU.
+    pub fn forward_relu(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        self.normalise(cx, xs, true)
+    }
+
+    fn normalise(&self, cx: &Context, xs: &Value, relu: bool) -> Result<Value> {
+        let width = [xs.array.width()];
+        self.weight.array.expect_dims("a batch norm's weight", &width)?;
+        let mut norm = ChannelNorm {
+            xs: cx.dense(xs, xs.array.dtype())?,
+            mean: self.running_mean.array.clone(),
+            variance: self.running_variance.array.clone(),
+            weight: self.weight.array.clone(),
+            bias: self.bias.array.clone(),
+            relu,
+        };
+        let from_batch = cx.is_training() && norm.xs.rows() > 1;
+        if from_batch {
+            norm.mean = cx.engine.empty(&width, DType::F32)?;
+            norm.variance = cx.engine.empty(&width, DType::F32)?;
+            cx.engine.run(BatchStatistics {
+                xs: &norm.xs,
+                mean: norm.mean.clone(),
+                variance: norm.variance.clone(),
+                running_mean: self.running_mean.array.clone(),
+                running_variance: self.running_variance.array.clone(),
+            })?;
+        }
+        let forward = {
+            let norm = norm.clone();
+            move |engine: &Engine| {
+                let out = engine.empty(norm.xs.dims(), engine.dtype())?;
+                engine.run(NormaliseChannels { norm: &norm, out: out.clone() })?;
+                Ok(out)
+            }
+        };
+        let links = [xs, &self.weight, &self.bias].map(|value| cx.link(value));
+        let output = cx.record(forward(&cx.engine)?, links, move |gradient, links, all| {
+            let [to_xs, to_weight, to_bias] = links;
+            let to_affine = all.sum(to_weight)?.zip(all.sum(to_bias)?);
+            let result = all.engine.unshared(gradient)?;
+            let gradient = result.clone();
+            all.engine.run(NormaliseChannelsBackward {
+                norm: &norm,
+                from_batch,
+                gradient,
+                to_affine,
+            })?;
+            all.add(to_xs, result)
+        });
+        Ok(cx.with_recipe(output, forward))
+    }
+}

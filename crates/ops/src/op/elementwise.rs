@@ -1,0 +1,146 @@
+//! Sums, products and joins of strided arrays. They all come down to one kernel.
+
+use std::cmp::Reverse;
+
+use candle_core::DType;
+
+use crate::array::Target;
+use crate::backend::Kernel;
+use crate::{Array, Context, Error, Result, Value};
+
+/// `out = xs * factor + addend` on views of one shape, with any strides and element types.
+pub(crate) struct Combine<'a> {
+    pub xs: &'a Array,
+    pub factor: Option<&'a Array>,
+    pub addend: Option<&'a Array>,
+    pub out: Target,
+}
+
+impl Kernel for Combine<'_> {}
+
+/// One axis of a [`Combine`], with the strides of `out`, `xs`, `factor` and `addend`.
+#[derive(Clone, Copy)]
+pub(crate) struct Axis {
+    pub len: usize,
+    pub strides: [usize; 4],
+}
+
+impl<'a> Combine<'a> {
+    pub fn copy(xs: &'a Array, out: Target) -> Self {
+        Self { xs, factor: None, addend: None, out }
+    }
+
+    /// The axes in the output's memory order, with neighbours merged where all arrays allow it.
+    pub fn axes(&self) -> Result<Vec<Axis>> {
+        let arrays = [Some(&self.out.array), Some(self.xs), self.factor, self.addend];
+        let dims = self.out.array.dims();
+        for array in arrays.into_iter().flatten() {
+            array.expect_dims("an elementwise operation", dims)?;
+        }
+        let axis = |index: usize| Axis {
+            len: dims[index],
+            strides: arrays.map(|array| array.map_or(0, |array| array.layout().stride()[index])),
+        };
+        let mut axes: Vec<Axis> = (0..dims.len()).map(axis).filter(|axis| axis.len != 1).collect();
+        axes.sort_by_key(|axis| Reverse(axis.strides[0]));
+        axes.dedup_by(|inner, outer| {
+            let adjoin = inner.strides.map(|stride| stride * inner.len) == outer.strides;
+            if adjoin {
+                *outer = Axis { len: outer.len * inner.len, strides: inner.strides };
+            }
+            adjoin
+        });
+        if axes.is_empty() {
+            axes.push(Axis { len: 1, strides: [0; 4] });
+        }
+        Ok(axes)
+    }
+}
+
+/// Adds the rows of the dense matrix `xs` to the f32 vector `sum`.
+pub(crate) struct ColumnSum<'a> {
+    pub xs: &'a Array,
+    pub sum: Array,
+}
+
+impl Kernel for ColumnSum<'_> {}
+
+/// `xs + ys` in f32, with `ys` broadcast to the shape of `xs`.
+pub fn add(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
+    let ys = ys.broadcast(xs.dims())?;
+    let sum = cx.engine.empty(xs.dims(), DType::F32)?;
+    let out = Target::overwrite(&sum);
+    cx.engine.run(Combine { xs: &xs.array, factor: None, addend: Some(&ys.array), out })?;
+    Ok(cx.record(sum, [cx.link(xs), cx.link(&ys)], |gradient, [to_xs, to_ys], all| {
+        all.add(to_ys, gradient.clone())?;
+        all.add(to_xs, gradient)
+    }))
+}
+
+/// `xs * ys` in the type of `xs`, with `ys` broadcast to its shape.
+pub fn multiply(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
+    let ys = ys.broadcast(xs.dims())?;
+    let product = cx.engine.empty(xs.dims(), xs.array.dtype())?;
+    let out = Target::overwrite(&product);
+    cx.engine.run(Combine { xs: &xs.array, factor: Some(&ys.array), addend: None, out })?;
+
+    let links = [cx.link(xs), cx.link(&ys)];
+    let others = [links[0].as_ref().map(|_| ys.array), links[1].as_ref().map(|_| xs.array.clone())];
+    Ok(cx.record(product, links, move |gradient, links, all| {
+        for (link, other) in links.into_iter().zip(&others) {
+            all.write(link, |engine, out| {
+                engine.run(Combine { xs: &gradient, factor: other.as_ref(), addend: None, out })
+            })?;
+        }
+        Ok(())
+    }))
+}
+
+/// `xs * scale + shift` in f32, for input data: `xs` may hold bytes, and takes no gradient.
+/// `scale` and `shift` have one number for each channel, or one for all.
+pub fn scale_and_shift(cx: &Context, xs: &Value, scale: &[f32], shift: &[f32]) -> Result<Value> {
+    let table = |numbers: &[f32]| {
+        let key: Vec<usize> = numbers.iter().map(|number| number.to_bits() as usize).collect();
+        let upload = || cx.engine.upload(numbers, numbers.len());
+        cx.engine.constant("numbers", &key, upload)?.broadcast(xs.dims())
+    };
+    let (scale, shift) = (table(scale)?, table(shift)?);
+    let result = cx.engine.empty(xs.dims(), DType::F32)?;
+    let out = Target::overwrite(&result);
+    cx.engine.run(Combine { xs: &xs.array, factor: Some(&scale), addend: Some(&shift), out })?;
+    Ok(Value::untracked(result))
+}
+
+/// Joins values along one axis, in f32.
+pub fn concat<const N: usize>(cx: &Context, parts: [&Value; N], axis: usize) -> Result<Value> {
+    if N == 0 || parts.iter().any(|part| axis >= part.dims().len()) {
+        return Err(Error::Unsupported(format!("cannot join {parts:?} along axis {axis}")));
+    }
+    let mut dims = parts[0].dims().to_vec();
+    dims[axis] = 0;
+    let spans = parts.map(|part| {
+        let start = dims[axis];
+        dims[axis] += part.dims()[axis];
+        (start, part.dims()[axis])
+    });
+    let joined = cx.engine.empty(&dims, DType::F32)?;
+    for (part, (start, len)) in parts.iter().zip(spans) {
+        let out = Target::overwrite(&joined.narrow(axis, start, len)?);
+        cx.engine.run(Combine::copy(&part.array, out))?;
+    }
+    Ok(cx.record(joined, parts.map(|part| cx.link(part)), move |gradient, links, all| {
+        for (link, (start, len)) in links.into_iter().zip(spans) {
+            let part = gradient.narrow(axis, start, len)?;
+            all.write(link, |engine, out| engine.run(Combine::copy(&part, out)))?;
+        }
+        Ok(())
+    }))
+}
+
+impl Value {
+    /// A copy whose elements lie in row-major order, so that it can be reshaped.
+    pub fn dense(&self, cx: &Context) -> Result<Value> {
+        let copy = cx.engine.copy(&self.array, self.array.dtype())?;
+        Ok(cx.record(copy, [cx.link(self)], |gradient, [link], all| all.add(link, gradient)))
+    }
+}

@@ -1,0 +1,207 @@
+//! Linear layers, which are also the 1x1 convolutions of channels-last maps.
+
+use candle_core::DType;
+
+use super::dropout::keep_mask;
+use super::elementwise::{ColumnSum, Combine, concat, multiply};
+use crate::array::Target;
+use crate::backend::Kernel;
+use crate::{Array, Context, Init, Param, ParamBuilder, Result, Value};
+
+/// `out = left @ right + bias + addend`. Each matrix is dense, or the transpose of a dense one;
+/// `bias` and `addend` have the output's type.
+pub(crate) struct Matmul<'a> {
+    pub left: &'a Array,
+    pub right: &'a Array,
+    pub bias: Option<&'a Array>,
+    pub addend: Option<&'a Array>,
+    pub out: Target,
+}
+
+impl<'a> Matmul<'a> {
+    pub fn new(left: &'a Array, right: &'a Array, out: Target) -> Result<Self> {
+        Ok(Self { left, right, bias: None, addend: None, out: out.matrix()? })
+    }
+}
+
+impl Kernel for Matmul<'_> {
+    fn flops(&self) -> usize {
+        2 * self.left.len() * self.right.width()
+    }
+}
+
+/// `y = x Wᵀ + b` over the last axis.
+pub struct Linear {
+    weight: Param,
+    bias: Option<Param>,
+}
+
+impl Linear {
+    /// A layer with a bias, whose weights start as a transformer's do.
+    pub fn new(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
+        Self::with_init(inputs, outputs, Init::Normal(0.02), Init::Constant(0.0), vb)
+    }
+
+    /// A layer with a bias, and the given starting values.
+    pub fn with_init(
+        inputs: usize,
+        outputs: usize,
+        weight: Init,
+        bias: Init,
+        vb: &ParamBuilder,
+    ) -> Self {
+        let weight = vb.param("weight", &[outputs, inputs], weight);
+        Self { weight, bias: Some(vb.param("bias", &[outputs], bias)) }
+    }
+
+    /// A layer stored as a 1x1 convolution: (outputs, inputs, 1, 1).
+    pub fn pointwise(
+        inputs: usize,
+        outputs: usize,
+        init: Init,
+        biased: bool,
+        vb: &ParamBuilder,
+    ) -> Self {
+        let weight = vb.param("weight", &[outputs, inputs, 1, 1], init);
+        Self { weight, bias: biased.then(|| vb.param("bias", &[outputs], Init::Constant(0.0))) }
+    }
+
+    /// (..., inputs) to (..., outputs).
+    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        linear(cx, xs, &self.matrix()?, self.bias.as_deref(), Finish::Plain)
+    }
+
+    /// `stream + drop(gain * self(xs))`: the end of a residual branch, in f32.
+    ///
+    /// `gain` has one number for each output and is folded into the weights. In training, each
+    /// sample loses the whole branch with probability `drop_rate`.
+    pub fn add_to(
+        &self,
+        cx: &Context,
+        stream: &Value,
+        xs: &Value,
+        gain: Option<&Value>,
+        drop_rate: f32,
+    ) -> Result<Value> {
+        let (mut weight, mut bias) = (self.matrix()?, self.bias.as_deref().cloned());
+        if let Some(gain) = gain {
+            let scaled = |part: &Value, gain: &Value| {
+                cx.derived("scaled", &[part, gain], || multiply(cx, part, gain))
+            };
+            weight = scaled(&weight, &gain.reshape(&[gain.array.len(), 1])?)?;
+            bias = bias.map(|bias| scaled(&bias, gain)).transpose()?;
+        }
+        let keep = keep_mask(cx, drop_rate, xs.dims(), 1)?;
+        linear(cx, xs, &weight, bias.as_ref(), Finish::Residual { stream, keep })
+    }
+
+    /// The outputs of two layers side by side, from one product, in f32.
+    pub fn forward_beside(&self, cx: &Context, other: &Self, xs: &Value) -> Result<Value> {
+        let joined = |parts: [&Value; 2]| cx.derived("joined", &parts, || concat(cx, parts, 0));
+        let weight = joined([&self.matrix()?, &other.matrix()?])?;
+        let biases = self.bias.as_deref().zip(other.bias.as_deref());
+        let bias = biases.map(|biases| joined(biases.into())).transpose()?;
+        linear(cx, xs, &weight, bias.as_ref(), Finish::Exact)
+    }
+
+    /// As [`forward`](Self::forward), but the result is f32 at any precision.
+    pub fn forward_exact(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        linear(cx, xs, &self.matrix()?, self.bias.as_deref(), Finish::Exact)
+    }
+
+    fn matrix(&self) -> Result<Value> {
+        match self.weight.dims() {
+            [outputs, inputs, 1, 1] => self.weight.reshape(&[*outputs, *inputs]),
+            _ => Ok(Value::clone(&self.weight)),
+        }
+    }
+}
+
+/// What becomes of a product.
+pub(crate) enum Finish<'a> {
+    /// It has the engine's type.
+    Plain,
+    /// It is f32.
+    Exact,
+    /// It is scaled by `keep`, if given, and added to an f32 stream.
+    Residual { stream: &'a Value, keep: Option<Array> },
+}
+
+/// The product of `xs` (..., inputs) with `weight`, whose last axis is the inputs and whose other
+/// axes are the outputs.
+pub(crate) fn linear(
+    cx: &Context,
+    xs: &Value,
+    weight: &Value,
+    bias: Option<&Value>,
+    finish: Finish,
+) -> Result<Value> {
+    let (engine, dtype) = (&cx.engine, cx.engine.dtype());
+    let (inputs, outputs) = (weight.array.width(), weight.array.rows());
+    if xs.array.width() != inputs || xs.dims().is_empty() {
+        return Err(xs.array.misfit("a linear layer", format!("{inputs} channels")));
+    }
+    let mut dims = xs.dims().to_vec();
+    dims[xs.dims().len() - 1] = outputs;
+
+    let operand = cx.dense(xs, dtype)?;
+    let is_packed = weight.array.layout().is_fortran_contiguous() && weight.dims().len() == 2;
+    let packed = is_packed && weight.array.dtype() == dtype;
+    let weights = if packed { weight.array.clone() } else { cx.dense(weight, dtype)? };
+    let as_matrix = move |array: Array| if packed { Ok(array) } else { array.matrix() };
+
+    let (stream, keep) = match &finish {
+        Finish::Residual { stream, keep } => (Some(*stream), keep.clone()),
+        _ => (None, None),
+    };
+    let addend = stream.map(|stream| cx.dense(stream, DType::F32)).transpose()?;
+    addend.iter().try_for_each(|addend| addend.expect_dims("a residual stream", &dims))?;
+    let keep = keep.map(|keep| keep.broadcast(&dims)).transpose()?;
+
+    let is_rounded = matches!(finish, Finish::Plain) || keep.is_some();
+    let mut result = engine.empty(&dims, if is_rounded { dtype } else { DType::F32 })?;
+    engine.run(Matmul {
+        left: &operand.matrix()?,
+        right: &as_matrix(weights.clone())?.transposed()?,
+        bias: bias.map(|bias| cx.dense(bias, result.dtype())).transpose()?.as_ref(),
+        addend: addend.as_ref().filter(|_| keep.is_none()).map(Array::matrix).transpose()?.as_ref(),
+        out: Target::overwrite(&result.matrix()?),
+    })?;
+    if let Some(keep) = &keep {
+        let branch = std::mem::replace(&mut result, engine.empty(&dims, DType::F32)?);
+        let out = Target::overwrite(&result);
+        engine.run(Combine { xs: &branch, factor: Some(keep), addend: addend.as_ref(), out })?;
+    }
+
+    let links = [Some(xs), Some(weight), bias, stream].map(|value| cx.link(value?));
+    // A frozen layer has no use for its input again.
+    let saved_xs = links[1].is_some().then(|| cx.save(xs, &operand));
+    let saved_weight = (!packed).then(|| cx.save(weight, &weights)).ok_or(weight.array.clone());
+    Ok(cx.record(result, links, move |gradient, [to_xs, to_weight, to_bias, to_stream], all| {
+        let engine = all.engine.clone();
+        let branch = match &keep {
+            Some(keep) => {
+                let branch = engine.empty(gradient.dims(), dtype)?;
+                let out = Target::overwrite(&branch);
+                engine.run(Combine { xs: &gradient, factor: Some(keep), addend: None, out })?;
+                branch.matrix()?
+            }
+            None => engine.dense(&gradient, dtype)?.matrix()?,
+        };
+        if let Some(sum) = all.sum(to_bias)? {
+            engine.run(ColumnSum { xs: &branch, sum })?;
+        }
+        if let Some(saved) = saved_xs {
+            let xs = saved.restore(&engine)?.matrix()?;
+            all.write(to_weight, |engine, out| {
+                engine.run(Matmul::new(&branch.transposed()?, &xs, out)?)
+            })?;
+        }
+        all.write(to_xs, |engine, out| {
+            let weights = saved_weight.map_or_else(Ok, |saved| saved.restore(engine))?;
+            engine.run(Matmul::new(&branch, &as_matrix(weights)?, out)?)
+        })?;
+        drop(branch);
+        all.add(to_stream, gradient)
+    }))
+}

@@ -1,0 +1,55 @@
+//! F3Net's structure loss (<https://arxiv.org/abs/1911.11445>), with its gradient in the same pass.
+
+use candle_core::DType;
+
+use super::elementwise::Combine;
+use crate::backend::Kernel;
+use crate::{Array, Context, Result, Value};
+
+/// A pixel is compared with the square that reaches this far from it: 31x31.
+pub(crate) const BOX_RADIUS: usize = 15;
+/// The extra weight of a pixel that is unlike all its surroundings.
+pub(crate) const BORDER_GAIN: f32 = 5.0;
+
+/// All arrays are f32; `logits`, `mask` and `slope` are (batch, rows, columns, 1).
+pub(crate) struct StructureLoss<'a> {
+    pub logits: &'a Array,
+    pub mask: &'a Array,
+    pub weighted_bce: bool,
+    pub loss: Array,
+    /// The loss's derivative by each logit.
+    pub slope: Array,
+}
+
+impl Kernel for StructureLoss<'_> {}
+
+/// The batch mean of cross-entropy plus soft IoU, for (batch, rows, columns, 1) logits and masks.
+///
+/// A pixel weighs `1 + 5 |box(mask) - mask|`, where `box` is the 31x31 mean with zero padding.
+/// The IoU term always uses these weights, and the cross-entropy if `weighted_bce` is set.
+pub fn structure_loss(
+    cx: &Context,
+    logits: &Value,
+    mask: &Value,
+    weighted_bce: bool,
+) -> Result<Value> {
+    let [batch, rows, cols, _] = logits.array.axes("the loss")?;
+    for map in [logits, mask] {
+        map.array.expect_dims("the loss", &[batch, rows, cols, 1])?;
+    }
+    let (loss, slope) =
+        (cx.engine.empty(&[1], DType::F32)?, cx.engine.empty(mask.dims(), DType::F32)?);
+    cx.engine.run(StructureLoss {
+        logits: &cx.dense(logits, DType::F32)?,
+        mask: &cx.dense(mask, DType::F32)?,
+        weighted_bce,
+        loss: loss.clone(),
+        slope: slope.clone(),
+    })?;
+    Ok(cx.record(loss, [cx.link(logits)], move |gradient, [link], all| {
+        let factor = gradient.broadcast(slope.dims())?;
+        all.write(link, |engine, out| {
+            engine.run(Combine { xs: &slope, factor: Some(&factor), addend: None, out })
+        })
+    }))
+}

@@ -1,0 +1,17 @@
+//! One file for each operation: its layer, its forward and backward steps, and the kernels they run.
+
+pub mod adamw;
+pub mod attention;
+pub mod batch_norm;
+pub mod convolution;
+pub mod deformable;
+pub mod depthwise;
+pub mod dropout;
+pub mod elementwise;
+pub mod gelu;
+pub mod layer_norm;
+pub mod linear;
+pub mod loss;
+pub mod max_pool;
+pub mod patches;
+pub mod resample;

@@ -1,0 +1,227 @@
+//! Named weights. Layers declare them first; then all get their memory and values at once.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::{Deref, Range};
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use candle_core::{DType, Layout, Tensor, Var};
+use rayon::prelude::*;
+
+use crate::array::Stability;
+use crate::tape::Slot;
+use crate::{Array, Engine, Init, Result, Value};
+
+/// Each trainable parameter starts at a multiple of this in the flat buffer.
+pub(crate) const BLOCK: usize = 64;
+
+/// What training does to a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The optimiser updates it.
+    Trainable,
+    /// It never changes.
+    Frozen,
+    /// A training pass updates it: a running mean or variance.
+    Statistic,
+}
+
+/// A layer's handle on one of its weights. It dereferences to a [`Value`] once
+/// [`ParamBuilder::finish`] has run.
+#[derive(Clone, Default)]
+pub struct Param(Arc<OnceLock<Value>>);
+
+impl Deref for Param {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        self.0.get().expect("a layer runs only after `ParamBuilder::finish`")
+    }
+}
+
+/// A parameter as a layer declared it.
+#[derive(Clone)]
+pub struct Declaration {
+    /// Its key in a weight file.
+    pub name: String,
+    /// Its shape there.
+    pub dims: Vec<usize>,
+    /// What training does to it.
+    pub role: Role,
+    init: Init,
+    param: Param,
+}
+
+/// Collects declarations under a dotted prefix, as candle's `VarBuilder` does.
+#[derive(Clone, Default)]
+pub struct ParamBuilder {
+    declared: Rc<RefCell<Vec<Declaration>>>,
+    prefix: String,
+    frozen: bool,
+}
+
+impl ParamBuilder {
+    /// A builder for the names under `name`.
+    pub fn pp(&self, name: impl std::fmt::Display) -> Self {
+        Self { prefix: format!("{}{name}.", self.prefix), ..self.clone() }
+    }
+
+    /// A builder whose parameters are frozen, or trainable.
+    pub fn frozen(&self, frozen: bool) -> Self {
+        Self { frozen, ..self.clone() }
+    }
+
+    /// Declares a weight.
+    pub fn param(&self, name: &str, dims: &[usize], init: Init) -> Param {
+        self.declare(name, dims, init, if self.frozen { Role::Frozen } else { Role::Trainable })
+    }
+
+    pub(crate) fn declare(&self, name: &str, dims: &[usize], init: Init, role: Role) -> Param {
+        let (name, param) = (format!("{}{name}", self.prefix), Param::default());
+        let declaration =
+            Declaration { name, dims: dims.to_vec(), role, init, param: param.clone() };
+        self.declared.borrow_mut().push(declaration);
+        param
+    }
+
+    /// All that has been declared through this builder and its relatives.
+    pub fn declarations(&self) -> Vec<Declaration> {
+        self.declared.borrow().clone()
+    }
+
+    /// Gives each parameter its tensor in `given`, or else its initial values under `seed`.
+    pub fn finish(
+        self,
+        engine: &Engine,
+        mut given: HashMap<String, Tensor>,
+        seed: u64,
+    ) -> Result<Parameters> {
+        let declared = self.declared.take();
+        let trainable = declared.iter().filter(|entry| entry.role == Role::Trainable);
+        let length: usize = trainable.map(Declaration::padded_len).sum();
+        let flat = Var::zeros(length.max(BLOCK), DType::F32, engine.device())?;
+        let mut flat_array = engine.wrap(&flat)?;
+        flat_array.stability = Stability::UntilNextUpdate;
+
+        let sources: Vec<_> = declared.iter().map(|entry| given.remove(&entry.name)).collect();
+        let tensors = declared.par_iter().zip(sources).map(|(entry, source)| match source {
+            Some(tensor) => Ok(tensor.to_dtype(DType::F32)?),
+            None => entry.init.draw(&entry.dims, seed, &entry.name),
+        });
+        let tensors = tensors.collect::<Result<Vec<Tensor>>>()?;
+
+        let mut offset = 0;
+        for (entry, tensor) in declared.iter().zip(tensors) {
+            let tensor = tensor.to_device(engine.device())?;
+            let source = engine.wrap(&tensor)?;
+            source.expect_dims("a parameter", &entry.dims)?;
+            let value = match entry.role {
+                Role::Trainable => {
+                    let layout = Layout::contiguous_with_offset(entry.dims.as_slice(), offset);
+                    let array = flat_array.viewed(layout);
+                    engine.assign(&array, &tensor)?;
+                    offset += entry.padded_len();
+                    Value { array, slot: Some(Slot::Parameters), recipe: None }
+                }
+                Role::Frozen => Value::untracked(pack_frozen(engine, &source)?),
+                Role::Statistic => Value::untracked(own_copy(engine, &source)?),
+            };
+            entry.param.0.get_or_init(|| value);
+        }
+        Ok(Parameters { engine: engine.clone(), declared, flat, flat_array })
+    }
+}
+
+fn own_copy(engine: &Engine, array: &Array) -> Result<Array> {
+    engine.wrap(&engine.tensor_of(array, DType::F32)?)
+}
+
+/// A frozen matrix is laid out once in the order in which the forward product reads it.
+fn pack_frozen(engine: &Engine, source: &Array) -> Result<Array> {
+    let mut packed = match source.dims() {
+        [_, _] => own_copy(engine, &source.transposed()?)?.transposed()?,
+        _ => own_copy(engine, source)?,
+    };
+    packed.stability = Stability::Constant;
+    Ok(packed)
+}
+
+impl Declaration {
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.dims.iter().product()
+    }
+
+    /// The parameter itself, once the builder has finished.
+    pub fn value(&self) -> &Value {
+        &self.param
+    }
+
+    fn padded_len(&self) -> usize {
+        self.count().next_multiple_of(BLOCK)
+    }
+}
+
+/// All weights of a model. The trainable ones are views of one flat f32 variable.
+pub struct Parameters {
+    engine: Engine,
+    declared: Vec<Declaration>,
+    flat: Var,
+    flat_array: Array,
+}
+
+impl Parameters {
+    /// The engine on whose device the weights lie.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Each parameter, in the order of declaration.
+    pub fn declarations(&self) -> &[Declaration] {
+        &self.declared
+    }
+
+    /// All trainable parameters as one variable, which any candle optimiser can update.
+    pub fn flat(&self) -> &Var {
+        &self.flat
+    }
+
+    /// Cuts a tensor laid out like [`flat`](Self::flat), such as its gradient, into named parts.
+    pub fn split(&self, flat: &Tensor) -> Result<Vec<(String, Tensor)>> {
+        let part = |(entry, range): (&Declaration, Range<usize>)| {
+            let tensor =
+                flat.narrow(0, range.start, entry.count())?.reshape(entry.dims.as_slice())?;
+            Ok((entry.name.clone(), tensor))
+        };
+        self.trainable().map(part).collect()
+    }
+
+    /// Copies of the parameters that have one of these roles.
+    pub fn tensors(&self, roles: &[Role]) -> Result<Vec<(String, Tensor)>> {
+        let chosen = self.declared.iter().filter(|entry| roles.contains(&entry.role));
+        chosen.map(|entry| Ok((entry.name.clone(), self.engine.export(&entry.param)?))).collect()
+    }
+
+    /// Overwrites each trainable parameter and statistic for which `tensors` has an entry.
+    pub fn assign(&self, tensors: &HashMap<String, Tensor>) -> Result<()> {
+        for entry in self.declared.iter().filter(|entry| entry.role != Role::Frozen) {
+            if let Some(tensor) = tensors.get(&entry.name) {
+                self.engine.assign(&entry.param.array, tensor)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn flat_array(&self) -> &Array {
+        &self.flat_array
+    }
+
+    /// The trainable parameters, each with its padded range of the flat buffer.
+    pub(crate) fn trainable(&self) -> impl Iterator<Item = (&Declaration, Range<usize>)> {
+        self.declared.iter().filter(|entry| entry.role == Role::Trainable).map(|entry| {
+            let start = entry.param.array.layout().start_offset();
+            (entry, start..start + entry.padded_len())
+        })
+    }
+}

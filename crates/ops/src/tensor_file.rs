@@ -1,0 +1,106 @@
+//! Safetensors files, mapped so that a wrong or damaged one is refused before memory is taken.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use candle_core::safetensors::Load;
+use candle_core::{DType, Device, Tensor};
+use memmap2::Mmap;
+use safetensors::SafeTensors;
+
+use crate::{Declaration, Error, Result};
+
+/// An open safetensors file whose header has been checked against its length.
+pub struct TensorFile {
+    path: PathBuf,
+    bytes: Mmap,
+    metadata: HashMap<String, String>,
+}
+
+impl TensorFile {
+    /// Opens the file and reads its header.
+    pub fn open(path: &Path) -> Result<Self> {
+        let bytes = map(path).map_err(|source| Error::Read { path: path.into(), source })?;
+        let (_, header) =
+            SafeTensors::read_metadata(&bytes).map_err(|error| damaged(path, error))?;
+        Ok(Self {
+            path: path.into(),
+            metadata: header.metadata().clone().unwrap_or_default(),
+            bytes,
+        })
+    }
+
+    /// Where the file lies.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// One entry of the header's metadata.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.metadata.get(key).map(String::as_str)
+    }
+
+    /// The tensors to which `rename` gives a name, as f32 on the CPU.
+    pub fn tensors(
+        &self,
+        rename: impl Fn(&str) -> Option<String>,
+    ) -> Result<HashMap<String, Tensor>> {
+        let file =
+            SafeTensors::deserialize(&self.bytes).map_err(|error| damaged(&self.path, error))?;
+        let chosen = file.iter().filter_map(|(name, view)| Some((rename(name)?, view)));
+        let load = |(name, view): (String, safetensors::tensor::TensorView)| {
+            let tensor = view.load(&Device::Cpu).and_then(|tensor| tensor.to_dtype(DType::F32));
+            Ok((name, tensor.map_err(|error| damaged(&self.path, error))?))
+        };
+        chosen.map(load).collect()
+    }
+
+    /// Checks that `tensors`, read from this file, are exactly those `expected`.
+    pub fn expect<'a>(
+        &self,
+        tensors: &HashMap<String, Tensor>,
+        expected: impl IntoIterator<Item = &'a Declaration>,
+    ) -> Result<()> {
+        let mut unclaimed: HashMap<&str, &[usize]> =
+            tensors.iter().map(|(name, tensor)| (name.as_str(), tensor.dims())).collect();
+        let mut faults = Vec::new();
+        for Declaration { name, dims, .. } in expected {
+            match unclaimed.remove(name.as_str()) {
+                None => faults.push(format!("{name} is missing")),
+                Some(found) if found != dims => {
+                    faults.push(format!("{name} is {found:?}, not {dims:?}"))
+                }
+                Some(_) => {}
+            }
+        }
+        faults.extend(unclaimed.keys().map(|name| format!("{name} has no place in the model")));
+        faults.sort();
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::WrongTensors { path: self.path.clone(), faults })
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+fn map(path: &Path) -> io::Result<Mmap> {
+    let file = File::open(path)?;
+    if file.metadata()?.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    // SAFETY: the map is read-only and short-lived. As with any mapped file, it must not be changed
+    // in place meanwhile; padcod and the hub's cache replace files by renaming.
+    unsafe { Mmap::map(&file) }
+}
+
+fn damaged(path: &Path, cause: impl ToString) -> Error {
+    Error::NotSafetensors { path: path.into(), cause: cause.to_string() }
+}

@@ -1,0 +1,37 @@
+//! The ways in which prediction can fail.
+
+use std::path::PathBuf;
+
+/// A prediction that cannot be made or stored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Masks would be written among the photos.
+    #[error("{0} holds photos to predict; choose another folder for the masks")]
+    OutputAmongInputs(PathBuf),
+
+    /// A mask would replace a file that is not one of padcod's masks.
+    #[error(
+        "{0} exists and is not a mask that padcod wrote; move it, or choose another folder for the masks"
+    )]
+    WouldOverwrite(PathBuf),
+
+    /// The model gave something other than numbers.
+    #[error("the model's output is not finite; its weights are damaged, or its training diverged")]
+    NotFinite,
+
+    /// A photo or a mask cannot be read or written.
+    #[error(transparent)]
+    Data(#[from] padcod_data::Error),
+
+    /// The device failed.
+    #[error(transparent)]
+    Ops(#[from] padcod_ops::Error),
+
+    /// The predictions cannot be scored.
+    #[error(transparent)]
+    Report(#[from] padcod_report::Error),
+}
+
+/// The result of a prediction.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,103 @@
+//! Folders of photos to folders of masks.
+
+use std::borrow::Borrow;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use padcod_data::{Photo, PhotoFile, find_photos};
+use padcod_model::CodModel;
+
+use crate::{Error, Predictor, Result, stamp, workers};
+
+/// Photos and where their masks will go, checked so that nothing of the user's is overwritten.
+#[derive(Clone, Debug)]
+pub struct PredictionPlan {
+    photos: Vec<PhotoFile>,
+    folder: PathBuf,
+}
+
+impl PredictionPlan {
+    /// Plans `folder/<stem>.png` for each photo in the files and nested folders `inputs`, with
+    /// sub-folders mirrored. Masks that padcod has written into `folder` are not taken as photos.
+    pub fn new(
+        inputs: impl IntoIterator<Item: AsRef<Path>>,
+        folder: impl Into<PathBuf>,
+    ) -> Result<Self> {
+        let (mut photos, folder) = (find_photos(inputs)?, folder.into());
+        if let Ok(real_folder) = folder.canonicalize() {
+            let real = |photo: &PhotoFile| photo.path.canonicalize().unwrap_or_default();
+            photos.retain(|photo| {
+                !(real(photo).starts_with(&real_folder) && stamp::read(&photo.path).is_some())
+            });
+            let homes: HashSet<PathBuf> =
+                photos.iter().filter_map(|photo| Some(real(photo).parent()?.into())).collect();
+            for output in photos.iter().map(|photo| photo.output_in(&folder)) {
+                if let Some(home) = output
+                    .parent()
+                    .filter(|home| home.canonicalize().is_ok_and(|home| homes.contains(&home)))
+                {
+                    return Err(Error::OutputAmongInputs(home.into()));
+                }
+                if output.exists() && stamp::read(&output).is_none() {
+                    return Err(Error::WouldOverwrite(output));
+                }
+            }
+        }
+        Ok(Self { photos, folder })
+    }
+
+    /// The photos.
+    pub fn photos(&self) -> &[PhotoFile] {
+        &self.photos
+    }
+}
+
+/// What became of a plan's photos.
+#[derive(Debug, Default)]
+pub struct FolderOutcome {
+    /// Masks that were written.
+    pub written: usize,
+    /// Masks that the same model had already made from the same photo.
+    pub up_to_date: usize,
+    /// The photos that have no mask, each with the reason.
+    pub failed: Vec<(PathBuf, Error)>,
+}
+
+impl<M: Borrow<CodModel> + Sync> Predictor<M> {
+    /// Writes the masks of a plan, calling `progress` after each photo. One that fails does not stop
+    /// the others, and a rerun does only what is missing.
+    pub fn predict_all(
+        &self,
+        plan: &PredictionPlan,
+        progress: impl Fn() + Sync,
+    ) -> Result<FolderOutcome> {
+        let model_hash = stamp::hash_model(self.model())?;
+        let write = |photo: &PhotoFile| -> Result<bool> {
+            let (output, stamp) =
+                (photo.output_in(&plan.folder), stamp::of_photo(&model_hash, &photo.path));
+            if stamp.is_some() && stamp::read(&output) == stamp {
+                return Ok(false);
+            }
+            stamp::write(
+                &output,
+                &self.predict(&Photo::open(&photo.path)?)?,
+                stamp.unwrap_or_default(),
+            )?;
+            Ok(true)
+        };
+        let results = workers::map(&plan.photos, |photo| {
+            let result = write(photo);
+            progress();
+            result
+        });
+        let mut outcome = FolderOutcome::default();
+        for (photo, result) in plan.photos.iter().zip(results) {
+            match result {
+                Ok(true) => outcome.written += 1,
+                Ok(false) => outcome.up_to_date += 1,
+                Err(error) => outcome.failed.push((photo.path.clone(), error)),
+            }
+        }
+        Ok(outcome)
+    }
+}

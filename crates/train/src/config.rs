@@ -1,0 +1,146 @@
+//! The settings of a run, and the schedule that follows from them.
+
+use padcod_data::Augmentation;
+use padcod_losses::Loss;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How to train: a recipe's `[train]` table. The defaults suit a few hundred photos.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainConfig {
+    /// Passes over the training photos.
+    pub epochs: u64,
+    /// The number of updates, in place of `epochs`.
+    pub steps: Option<u64>,
+    /// Photos in one forward pass.
+    pub batch: usize,
+    /// Batches whose gradients are averaged into one update.
+    pub accumulate: usize,
+    /// The learning rate before warm-up and linear decay to zero.
+    pub lr: f64,
+    /// The share of the run over which the rate rises from zero.
+    pub warmup: f64,
+    /// The length of that rise in updates, in place of `warmup`.
+    pub warmup_steps: Option<u64>,
+    /// AdamW's decay, for tensors with more than one axis.
+    pub weight_decay: f64,
+    /// The gradient's norm is limited to this; 0 is no limit.
+    pub clip: f64,
+    /// The share of the photos held out to choose the best epoch; with 0, the last is kept.
+    pub validation: f64,
+    /// What is minimised.
+    pub loss: Loss,
+    /// Decides the split, the order, the augmentation and the random drops.
+    pub seed: u64,
+    /// How training photos are varied.
+    pub augmentation: Augmentation,
+}
+
+impl Default for TrainConfig {
+    fn default() -> Self {
+        Self {
+            epochs: 30,
+            steps: None,
+            batch: 8,
+            accumulate: 1,
+            lr: 1e-3,
+            warmup: 0.06,
+            warmup_steps: None,
+            weight_decay: 0.05,
+            clip: 1.0,
+            validation: 0.1,
+            loss: Loss::Weighted,
+            seed: 0,
+            augmentation: Augmentation::default(),
+        }
+    }
+}
+
+impl TrainConfig {
+    /// Checks that each setting is within its range.
+    pub fn validate(&self) -> Result<()> {
+        let ranges = [
+            ("epochs", self.epochs as f64, 1.0, 1e6),
+            ("steps", self.steps.unwrap_or(1) as f64, 1.0, 1e9),
+            ("batch", self.batch as f64, 1.0, 1024.0),
+            ("accumulate", self.accumulate as f64, 1.0, 1024.0),
+            ("lr", self.lr, 1e-9, 1e9),
+            ("warmup", self.warmup, 0.0, 1.0),
+            ("warmup_steps", self.warmup_steps.unwrap_or(0) as f64, 0.0, 1e9),
+            ("weight_decay", self.weight_decay, 0.0, 10.0),
+            ("clip", self.clip, 0.0, 1e9),
+            ("validation", self.validation, 0.0, 0.9),
+            ("seed", self.seed as f64, 0.0, 1e18),
+        ];
+        match ranges.into_iter().find(|(_, value, low, high)| !(low..=high).contains(&value)) {
+            Some((name, value, low, high)) => {
+                Err(Error::Setting(format!("{name} must be from {low} to {high}, not {value}")))
+            }
+            None => Ok(self.augmentation.validate()?),
+        }
+    }
+
+    pub(crate) fn schedule(&self, photos: usize) -> Schedule {
+        let epoch = photos.div_ceil(self.batch * self.accumulate).max(1) as u64;
+        let steps = self.steps.unwrap_or(self.epochs * epoch);
+        let warmup = self.warmup_steps.unwrap_or((self.warmup * steps as f64).round() as u64);
+        Schedule { epoch, steps, warmup, peak: self.lr }
+    }
+}
+
+/// The lengths of a run, in updates.
+#[derive(Clone, Copy)]
+pub(crate) struct Schedule {
+    pub epoch: u64,
+    pub steps: u64,
+    warmup: u64,
+    peak: f64,
+}
+
+impl Schedule {
+    /// The rate of the update after `done` others: `lr (1 - t/T)`, times `(t + 1) / warm-up` while
+    /// that is below one.
+    pub fn rate(&self, done: u64) -> f64 {
+        let rise = ((done + 1) as f64 / self.warmup.max(1) as f64).min(1.0);
+        self.peak * rise * (1.0 - done as f64 / self.steps as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_relative_eq;
+
+    use super::*;
+
+    #[test]
+    fn the_rate_rises_over_its_share_of_the_run_and_then_falls_to_zero() {
+        let config = TrainConfig {
+            epochs: 10,
+            batch: 4,
+            accumulate: 2,
+            lr: 1.0,
+            warmup: 0.1,
+            ..Default::default()
+        };
+        let schedule = config.schedule(75);
+        assert_eq!((schedule.epoch, schedule.steps), (10, 100));
+        for (done, rate) in [(0, 0.1), (4, 0.48), (9, 0.91), (50, 0.5), (99, 0.01)] {
+            assert_relative_eq!(schedule.rate(done), rate, epsilon = 1e-12);
+        }
+    }
+
+    #[test]
+    fn a_setting_out_of_range_is_named() {
+        let cases = [
+            ("batch", TrainConfig { batch: 0, ..Default::default() }),
+            ("steps", TrainConfig { steps: Some(0), ..Default::default() }),
+            ("lr", TrainConfig { lr: f64::NAN, ..Default::default() }),
+            ("validation", TrainConfig { validation: 10.0, ..Default::default() }),
+        ];
+        for (name, config) in cases {
+            assert!(config.validate().unwrap_err().to_string().starts_with(name));
+        }
+    }
+}

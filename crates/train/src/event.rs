@@ -1,0 +1,72 @@
+//! What a run reports as it goes. Each event is also one line of its log.
+
+use padcod_metrics::Scores;
+use serde::{Deserialize, Serialize};
+
+/// Something that has happened in a run. `step` counts the updates made so far.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// The data has been checked, and training begins or resumes.
+    Start(Start),
+    /// One update.
+    Step {
+        /// Updates so far, this one included.
+        step: u64,
+        /// The mean loss of its batches.
+        loss: f32,
+        /// Its learning rate.
+        lr: f64,
+        /// The gradient's norm before clipping. If that is not finite, the update was skipped.
+        gradient_norm: f32,
+        /// How long it took, waiting for photos included.
+        seconds: f64,
+    },
+    /// The held-out photos have been scored.
+    Validation(Validation),
+    /// The checkpoint has been written.
+    Checkpoint {
+        /// Updates so far.
+        step: u64,
+    },
+}
+
+/// The extent of a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Start {
+    /// Updates made before this start.
+    pub step: u64,
+    /// Updates in the whole run.
+    pub steps: u64,
+    /// Updates in one epoch.
+    pub steps_per_epoch: u64,
+    /// Photos trained on.
+    pub training_photos: usize,
+    /// Photos held out.
+    pub validation_photos: usize,
+    /// Masks without an object.
+    pub empty_masks: usize,
+    /// Masks that are resized to their photo.
+    pub resized_masks: usize,
+    /// Masks left out because they have no photo.
+    pub unpaired_masks: usize,
+}
+
+/// The scores of the held-out photos at one point of a run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Validation {
+    /// Updates so far.
+    pub step: u64,
+    /// The means over the photos.
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+impl Validation {
+    /// The paper's combined score, by which the best epoch is chosen.
+    pub(crate) fn combined(&self) -> f64 {
+        self.scores.s_measure + self.scores.e_mean + self.scores.weighted_f - self.scores.mae
+    }
+}

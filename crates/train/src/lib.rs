@@ -1,0 +1,17 @@
+//! Training: recipes, the schedule, the loop, and a run folder from which it resumes exactly.
+
+mod config;
+mod error;
+mod event;
+mod recipe;
+mod run_folder;
+mod stepper;
+mod trainer;
+
+pub use config::TrainConfig;
+pub use error::{Error, Result};
+pub use event::{Event, Start, Validation};
+pub use padcod_losses::Loss;
+pub use recipe::{NamedRecipe, Recipe};
+pub use stepper::{StepOutcome, Stepper};
+pub use trainer::{Trained, Trainer};

@@ -1,0 +1,121 @@
+//! The files of a run, and the rules that keep one run from harming another.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use padcod_data::write_atomically;
+
+use crate::{Error, Event, Recipe, Result};
+
+pub const CONFIG: &str = "config.toml";
+const LOG: &str = "log.jsonl";
+const LOCK: &str = ".lock";
+
+/// A run's folder, locked against other processes for as long as this lives.
+pub struct RunFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl RunFolder {
+    /// Checks, without writing, that `path` is free, or holds a run and `resume` is set.
+    pub fn check(path: &Path, resume: bool) -> Result<()> {
+        if path.join(CONFIG).exists() {
+            return if resume { Ok(()) } else { Err(Error::RunExists(path.into())) };
+        }
+        // Hidden files are ours from a start that was cut short, or a file browser's.
+        let is_visible =
+            |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        match fs::read_dir(path).map(|entries| entries.flatten().any(is_visible)) {
+            Ok(true) => Err(Error::FolderInUse(path.into())),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::io(path)(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the folder for `recipe`, which a run that is already there must have had too.
+    pub fn claim(path: &Path, recipe: &Recipe, resume: bool) -> Result<Self> {
+        fs::create_dir_all(path).map_err(Error::io(path))?;
+        let lock = File::create(path.join(LOCK)).map_err(Error::io(path))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.into())),
+            // Some cluster file systems have no locks; training there must still be possible.
+            Ok(()) | Err(TryLockError::Error(_)) => Self::check(path, resume)?,
+        }
+        let (folder, config) = (Self { path: path.into(), _lock: lock }, path.join(CONFIG));
+        if config.exists() {
+            let mut earlier = Recipe::load(&config)?;
+            if folder.checkpoint().exists() {
+                // The checkpoint knows its backbone by hash, wherever the file lies now.
+                earlier.model.backbone = recipe.model.backbone.clone();
+            }
+            folder.expect_same(&earlier.to_toml()?, &recipe.to_toml()?)?;
+        } else {
+            let text = recipe.to_toml()?;
+            write_atomically(&config, |writer| writer.write_all(text.as_bytes()))?;
+        }
+        Ok(folder)
+    }
+
+    fn expect_same(&self, earlier: &str, now: &str) -> Result<()> {
+        let only_in = |text: &str, other: &str| {
+            let lines: Vec<&str> =
+                text.lines().filter(|line| !other.lines().any(|same| same == *line)).collect();
+            if lines.is_empty() {
+                "no such setting".into()
+            } else {
+                format!("`{}`", lines.join("`, `"))
+            }
+        };
+        if earlier == now {
+            return Ok(());
+        }
+        Err(self.differs(format!(
+            "it had {}, and this has {}",
+            only_in(earlier, now),
+            only_in(now, earlier)
+        )))
+    }
+
+    pub fn differs(&self, difference: String) -> Error {
+        Error::OtherRun { folder: self.path.clone(), difference }
+    }
+
+    pub fn model(&self) -> PathBuf {
+        self.path.join("model.safetensors")
+    }
+
+    pub fn checkpoint(&self) -> PathBuf {
+        self.path.join("checkpoint.safetensors")
+    }
+
+    /// Opens the log to go on after `step`. Later lines are of work that was lost, and go.
+    pub fn log_after(&self, step: u64) -> Result<Log> {
+        let path = self.path.join(LOG);
+        let earlier = fs::read(&path).unwrap_or_default();
+        let is_kept = |line: &&[u8]| {
+            let event = serde_json::from_slice::<serde_json::Value>(line);
+            line.ends_with(b"\n")
+                && event.is_ok_and(|event| event["step"].as_u64().is_some_and(|at| at <= step))
+        };
+        let mut kept = earlier.split_inclusive(|&byte| byte == b'\n').filter(is_kept);
+        write_atomically(&path, |writer| kept.try_for_each(|line| writer.write_all(line)))?;
+        let file = File::options().append(true).open(&path).map_err(Error::io(&path))?;
+        Ok(Log { file, path })
+    }
+}
+
+/// One JSON object for each event.
+pub struct Log {
+    file: File,
+    path: PathBuf,
+}
+
+impl Log {
+    pub fn write(&mut self, event: &Event) -> Result<()> {
+        let line = serde_json::to_string(event).map_err(std::io::Error::from);
+        line.and_then(|line| self.file.write_all((line + "\n").as_bytes()))
+            .map_err(Error::io(&self.path))
+    }
+}

@@ -1,0 +1,269 @@
+//! The training loop.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use padcod_data::{Dataset, Loader, LoaderConfig};
+use padcod_model::CodModel;
+use padcod_predict::Predictor;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Schedule;
+use crate::run_folder::{CONFIG, Log, RunFolder};
+use crate::{Error, Event, Recipe, Result, Start, Stepper, TrainConfig, Validation};
+
+/// A checkpoint is written after each epoch, and within one after this long.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
+/// This many skipped updates in a row end the run.
+const PATIENCE: u64 = 10;
+const MOMENTS: [&str; 2] = ["adam_mean", "adam_square"];
+
+type Observer<'a> = Box<dyn FnMut(&Event) -> ControlFlow<()> + 'a>;
+
+/// Trains a model into a run folder: `model.safetensors`, `checkpoint.safetensors`, `config.toml`
+/// and `log.jsonl`.
+#[must_use]
+pub struct Trainer<'a> {
+    model: CodModel,
+    config: TrainConfig,
+    observer: Observer<'a>,
+}
+
+/// A run that has ended, or been stopped.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Trained {
+    /// After a whole run, the best model on validation, or else the last.
+    #[serde(skip)]
+    pub model: CodModel,
+    /// Updates made before this call.
+    pub start_step: u64,
+    /// Updates made in all.
+    pub steps: u64,
+    /// Whether the run reached its end, rather than being stopped by the observer.
+    pub finished: bool,
+    /// Updates skipped because their gradient was not finite.
+    pub skipped_steps: u64,
+    /// The best validation so far.
+    pub best: Option<Validation>,
+}
+
+impl<'a> Trainer<'a> {
+    /// A trainer that reports to nobody.
+    pub fn new(model: CodModel, config: TrainConfig) -> Self {
+        Self { model, config, observer: Box::new(|_| ControlFlow::Continue(())) }
+    }
+
+    /// Calls `observer` with each event. If it breaks, the run writes a checkpoint and returns.
+    pub fn observe(self, observer: impl FnMut(&Event) -> ControlFlow<()> + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Starts a run in `folder`, which must be new or empty.
+    pub fn fit(self, dataset: &Dataset, folder: impl AsRef<Path>) -> Result<Trained> {
+        self.train(dataset, folder.as_ref(), false)
+    }
+
+    /// Continues the run in `folder` from its checkpoint, or from the start if it has none yet.
+    /// Model, settings and data must be as they were. On the CPU the result is the same, bit for bit,
+    /// as if the run had never stopped.
+    pub fn resume(self, dataset: &Dataset, folder: impl AsRef<Path>) -> Result<Trained> {
+        self.train(dataset, folder.as_ref(), true)
+    }
+
+    fn train(self, dataset: &Dataset, folder: &Path, resume: bool) -> Result<Trained> {
+        let Self { model, config, observer } = self;
+        config.validate()?;
+        RunFolder::check(folder, resume)?;
+        let (verified, data) = (dataset.verify()?, dataset.fingerprint()?);
+        let (training, validation) = dataset.split(config.validation, config.seed)?;
+
+        let stepper = Stepper::new(&model, &config)?;
+        let folder = RunFolder::claim(
+            folder,
+            &Recipe { model: model.options(), train: config.clone() },
+            resume,
+        )?;
+        let mut state =
+            State { model, stepper, progress: Progress { data, ..Progress::default() } };
+        if folder.checkpoint().exists() {
+            state.restore(&folder)?;
+        }
+        let (schedule, start_step) = (config.schedule(training.len()), state.progress.step);
+        let loader = Loader::new(
+            &training,
+            LoaderConfig {
+                seed: config.seed,
+                augmentation: config.augmentation,
+                first_batch: start_step * config.accumulate as u64,
+                ..LoaderConfig::new(state.model.config().size, config.batch)
+            },
+        )?;
+        let start = Start {
+            step: start_step,
+            steps: schedule.steps,
+            steps_per_epoch: schedule.epoch,
+            training_photos: training.len(),
+            validation_photos: validation.len(),
+            empty_masks: verified.empty_masks,
+            resized_masks: verified.resized_masks,
+            unpaired_masks: dataset.unpaired_masks(),
+        };
+        let log = folder.log_after(start_step)?;
+        let accumulate = config.accumulate;
+        Run {
+            state,
+            folder,
+            schedule,
+            accumulate,
+            loader,
+            validation,
+            log,
+            observer,
+            stopping: false,
+        }
+        .run(start)
+    }
+}
+
+impl Recipe {
+    /// The recipe of the run in `folder`, if one has been started there.
+    pub fn of_run(folder: impl AsRef<Path>) -> Result<Option<Self>> {
+        let path = folder.as_ref().join(CONFIG);
+        path.exists().then(|| Self::load(path)).transpose()
+    }
+}
+
+/// How far a run has come. The position in the data follows from `step`.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
+    step: u64,
+    skipped: u64,
+    best: Option<Validation>,
+    /// The data set's fingerprint.
+    data: String,
+}
+
+/// All that a checkpoint holds.
+struct State {
+    model: CodModel,
+    stepper: Stepper,
+    progress: Progress,
+}
+
+impl State {
+    fn save(&self, folder: &RunFolder) -> Result<()> {
+        let moments = MOMENTS.map(String::from).into_iter().zip(self.stepper.optimiser.moments()?);
+        Ok(self.model.save_checkpoint(
+            &folder.checkpoint(),
+            serde_json::json!(self.progress),
+            moments.collect(),
+        )?)
+    }
+
+    fn restore(&mut self, folder: &RunFolder) -> Result<()> {
+        let (progress, mut tensors) = self.model.restore(&folder.checkpoint())?;
+        let (Ok(progress), [Some(mean), Some(square)]) =
+            (serde_json::from_value::<Progress>(progress), MOMENTS.map(|key| tensors.remove(key)))
+        else {
+            return Err(folder.differs("its checkpoint has no training state".into()));
+        };
+        if progress.data != self.progress.data {
+            return Err(folder.differs("its photos or masks were not these".into()));
+        }
+        self.stepper
+            .optimiser
+            .restore(progress.step.saturating_sub(progress.skipped), &[mean, square])?;
+        self.progress = progress;
+        Ok(())
+    }
+}
+
+struct Run<'a> {
+    state: State,
+    folder: RunFolder,
+    schedule: Schedule,
+    accumulate: usize,
+    loader: Loader,
+    validation: Dataset,
+    log: Log,
+    observer: Observer<'a>,
+    stopping: bool,
+}
+
+impl Run<'_> {
+    fn run(mut self, start: Start) -> Result<Trained> {
+        let (start_step, Schedule { steps, epoch, .. }) = (start.step, self.schedule);
+        self.report(Event::Start(start))?;
+        let (mut last_saved, mut bad_in_a_row) = (Instant::now(), 0);
+        while self.state.progress.step < steps && !self.stopping {
+            bad_in_a_row = if self.step()? { 0 } else { bad_in_a_row + 1 };
+            let step = self.state.progress.step;
+            if bad_in_a_row >= PATIENCE || (bad_in_a_row > 1 && step == steps) {
+                return Err(Error::Diverged { step });
+            }
+            // A skipped update casts doubt on the weights, so it does not replace the checkpoint.
+            if bad_in_a_row > 0 && step < steps {
+                continue;
+            }
+            let ends_epoch = step.is_multiple_of(epoch) || step == steps;
+            if ends_epoch {
+                self.keep_if_best()?;
+            }
+            if ends_epoch || self.stopping || last_saved.elapsed() > CHECKPOINT_INTERVAL {
+                self.state.save(&self.folder)?;
+                self.report(Event::Checkpoint { step })?;
+                last_saved = Instant::now();
+            }
+        }
+        let State { mut model, progress: Progress { step, skipped, best, .. }, .. } = self.state;
+        if step >= steps {
+            model.restore(&self.folder.model())?;
+        }
+        Ok(Trained {
+            model,
+            start_step,
+            steps: step,
+            finished: step >= steps,
+            skipped_steps: skipped,
+            best,
+        })
+    }
+
+    /// One update; returns whether it was applied.
+    fn step(&mut self) -> Result<bool> {
+        let (State { model, stepper, progress }, started) = (&mut self.state, Instant::now());
+        for _ in 0..self.accumulate {
+            stepper.accumulate(model, &self.loader.next_batch()?, progress.step)?;
+        }
+        let lr = self.schedule.rate(progress.step);
+        let crate::StepOutcome { loss, gradient_norm } = stepper.update(lr)?;
+        progress.step += 1;
+        progress.skipped += u64::from(!gradient_norm.is_finite());
+        let (step, seconds) = (progress.step, started.elapsed().as_secs_f64());
+        self.report(Event::Step { step, loss, lr, gradient_norm, seconds })?;
+        Ok(gradient_norm.is_finite())
+    }
+
+    /// The model file is written ahead of the checkpoint that records it. After a kill between the
+    /// two, the epoch is repeated and the same file written again.
+    fn keep_if_best(&mut self) -> Result<()> {
+        let State { model, progress, .. } = &mut self.state;
+        if self.validation.is_empty() {
+            return Ok(model.save(self.folder.model())?);
+        }
+        let scores = Predictor::new(&*model).evaluate(&self.validation, || ())?.summary.scores;
+        let validation = Validation { step: progress.step, scores };
+        if progress.best.is_none_or(|best| validation.combined() > best.combined()) {
+            model.save(self.folder.model())?;
+            progress.best = Some(validation);
+        }
+        self.report(Event::Validation(validation))
+    }
+
+    fn report(&mut self, event: Event) -> Result<()> {
+        self.stopping |= (self.observer)(&event).is_break();
+        self.log.write(&event)
+    }
+}

@@ -12,8 +12,8 @@ fn main() -> anyhow::Result<()> {
     let [model, photos, masks] = &arguments[..] else {
         bail!("usage: predict MODEL PHOTO_OR_FOLDER MASK_FOLDER");
     };
-    let plan = PredictionPlan::new([photos], masks)?;
     let predictor = Predictor::new(CodModel::load(model, &DeviceChoice::Auto.open()?)?);
+    let plan = PredictionPlan::new([photos], masks)?;
     let outcome = predictor.predict_all(&plan, || ())?;
 
     println!("{} masks written, {} up to date", outcome.written, outcome.up_to_date);

@@ -243,3 +243,43 @@ fn logits_match_with_real_deit_weights() {
         assert!(distance <= 1e-3);
     }
 }
+
+/// The bounds are twice the errors of PyTorch's autocast, from `python -m torch_peer.autocast_error`.
+#[cfg(feature = "cuda")]
+#[test]
+fn bf16_strays_at_most_twice_as_far_as_autocast() {
+    let golden = Golden::micro();
+    let relative_error = |pairs: Vec<(String, Tensor)>| {
+        let flat = |tensor: &Tensor| tensor.to_device(&Device::Cpu).unwrap().flatten_all().unwrap();
+        let (expected, found): (Vec<_>, Vec<_>) =
+            pairs.iter().map(|(key, found)| (flat(&golden.tensors[key]), flat(found))).unzip();
+        let [expected, found] = [expected, found].map(|parts| Tensor::cat(&parts, 0).unwrap());
+        let norm = |tensor: &Tensor| tensor.norm().unwrap().to_scalar::<f32>().unwrap();
+        norm(&(found - &expected).unwrap()) / norm(&expected)
+    };
+    for engine in
+        engines().iter().filter_map(|engine| Engine::new(engine.device(), DType::BF16).ok())
+    {
+        let model = golden.model(Tuning::Adapter, &engine);
+        let logits = relative_error(vec![(
+            "eval.logits".into(),
+            model.forward_t(&golden.tensors["input"], false).unwrap(),
+        )]);
+        let mask = golden.tensors["mask"].to_device(engine.device()).unwrap();
+        let store =
+            structure_loss(&model.forward_t(&golden.tensors["input"], true).unwrap(), &mask)
+                .unwrap()
+                .backward()
+                .unwrap();
+        let gradients =
+            model.parameters().split(store.get(model.parameters().flat()).unwrap()).unwrap();
+        let gradients = relative_error(
+            gradients
+                .into_iter()
+                .map(|(key, gradient)| (format!("grad.{key}"), gradient))
+                .collect(),
+        );
+        println!("relative error in bf16: {logits} on the logits, {gradients} on the gradients");
+        assert!(logits <= 2.0 * 0.00758 && gradients <= 2.0 * 0.402);
+    }
+}

@@ -3,6 +3,7 @@
 mod bench;
 mod compute;
 mod data;
+mod doctor;
 mod eval;
 mod list;
 mod output;
@@ -45,6 +46,8 @@ enum Command {
     Bench(bench::Args),
     /// Show the known backbones, heads and recipes
     List,
+    /// Describe this machine, and check each operation on its GPU against the CPU
+    Doctor(doctor::Args),
     /// Work with data sets
     #[command(subcommand)]
     Data(data::Command),
@@ -71,6 +74,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Eval(args) => eval::run(args, output),
         Command::Bench(args) => bench::run(args),
         Command::List => list::run(output),
+        Command::Doctor(args) => doctor::run(args, output),
         Command::Data(command) => data::run(command, output),
     }
 }

@@ -33,8 +33,8 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     let engine = args.compute.open()?;
-    let plan = PredictionPlan::new(&args.inputs, &args.out)?;
     let predictor = load_predictor(&engine, &args.model, args.backbone)?;
+    let plan = PredictionPlan::new(&args.inputs, &args.out)?;
     let bar = progress_bar(plan.photos().len() as u64, "photos");
     let FolderOutcome { written, up_to_date, failed } =
         predictor.predict_all(&plan, || bar.inc(1))?;

@@ -43,6 +43,9 @@ pub enum Error {
         /// What the decoder said.
         cause: image::ImageError,
     },
+    /// A JPEG file ends before its picture does.
+    #[error("{0} is cut short; copy it again or remove it")]
+    CutShort(PathBuf),
     /// A picture has no pixels, or more than [`MAX_PIXELS`].
     #[error(
         "{} is {size}; it must have between 1 pixel and the limit of {} megapixels",

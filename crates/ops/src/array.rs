@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Layout, Tensor};
 
+use crate::backend::Backend;
 use crate::pool::Lease;
 use crate::{Error, Result};
 
@@ -43,7 +44,17 @@ pub(crate) enum Stability {
 
 enum Memory {
     Pooled { _lease: Lease },
-    Candle { _tensor: Tensor },
+    Candle { _tensor: Tensor, backend: Arc<dyn Backend> },
+}
+
+impl Drop for Memory {
+    /// candle frees a tensor at once, unaware of our kernels that may still be using it.
+    fn drop(&mut self) {
+        if let Self::Candle { backend, .. } = self {
+            // A failure of the device shows again at its next use.
+            let _ = backend.synchronize();
+        }
+    }
 }
 
 /// A view of a candle tensor's storage or of pooled memory. Cloning shares the memory.
@@ -66,10 +77,9 @@ impl Array {
         Self::new(Memory::Pooled { _lease: lease }, base, Layout::contiguous(dims), dtype)
     }
 
-    /// `base` is the address of the first element of the tensor's storage.
-    pub fn of_tensor(tensor: &Tensor, base: usize) -> Self {
-        let memory = Memory::Candle { _tensor: tensor.detach() };
-        Self::new(memory, base, tensor.layout().clone(), tensor.dtype())
+    pub fn of_tensor(tensor: &Tensor, backend: &Arc<dyn Backend>) -> Result<Self> {
+        let memory = Memory::Candle { _tensor: tensor.detach(), backend: backend.clone() };
+        Ok(Self::new(memory, backend.address_of(tensor)?, tensor.layout().clone(), tensor.dtype()))
     }
 
     fn new(memory: Memory, base: usize, layout: Layout, dtype: DType) -> Self {
@@ -107,10 +117,26 @@ impl Array {
         self.base + self.layout.start_offset() * self.dtype.size_in_bytes()
     }
 
+    /// The number of elements from the first in view to the last.
+    pub fn extent(&self) -> usize {
+        let axes = self.dims().iter().zip(self.layout.stride());
+        let last: usize = axes.map(|(len, stride)| len.saturating_sub(1) * stride).sum();
+        if self.len() == 0 { 0 } else { last + 1 }
+    }
+
+    /// The addresses from the first element in view to the last.
+    pub fn bytes(&self) -> std::ops::Range<usize> {
+        self.address()..self.address() + self.extent() * self.dtype.size_in_bytes()
+    }
+
+    pub fn is_pooled(&self) -> bool {
+        matches!(*self.memory, Memory::Pooled { .. })
+    }
+
     /// Whether this is a dense pooled array that nothing else can see, so it may be overwritten.
     pub fn is_unshared(&self) -> bool {
         Arc::strong_count(&self.memory) == 1
-            && matches!(*self.memory, Memory::Pooled { .. })
+            && self.is_pooled()
             && self.layout.is_contiguous()
             && self.layout.start_offset() == 0
     }
@@ -147,6 +173,17 @@ impl Array {
 
     pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Result<Self> {
         Ok(self.viewed(self.layout.narrow(axis, start, len)?))
+    }
+
+    /// One entry along an axis, without that axis.
+    pub fn index(&self, axis: usize, index: usize) -> Result<Self> {
+        let layout = self.layout.narrow(axis, index, 1)?;
+        let without = |numbers: &[usize]| [&numbers[..axis], &numbers[axis + 1..]].concat();
+        Ok(self.viewed(Layout::new(
+            without(layout.dims()).into(),
+            without(layout.stride()),
+            layout.start_offset(),
+        )))
     }
 
     pub fn permute(&self, axes: &[usize]) -> Result<Self> {

@@ -1,79 +1,89 @@
-//! The one place that tells devices apart.
+//! What an engine needs from a device.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use candle_core::{DType, Device, Tensor};
 
+use crate::cpu::{Cpu, OnCpu};
+use crate::gpu::{Gpu, OnGpu};
 use crate::pool::Allocation;
-use crate::{Array, Engine, Error, PeakMemory, Result, cpu};
+use crate::{Array, Error, PeakMemory, Result};
 
 /// A piece of work with an implementation on each device. Operations are written in these.
-pub(crate) trait Kernel: cpu::OnCpu {
+pub(crate) trait Kernel: OnCpu + OnGpu {
     /// Arithmetic in products and convolutions; a multiply-add counts as two.
     fn flops(&self) -> usize {
         0
     }
 }
 
-#[derive(Clone)]
-pub(crate) enum Backend {
-    Cpu,
-}
+pub(crate) trait Backend: Send + Sync {
+    /// The way to launch kernels, unless this is the CPU.
+    fn gpu(&self) -> Option<&dyn Gpu>;
 
-impl Backend {
-    pub fn new(device: &Device, dtype: DType) -> Result<Self> {
-        match (device, dtype) {
-            (Device::Cpu, DType::F32) => Ok(Self::Cpu),
-            _ => Err(Error::Unsupported(format!(
-                "cannot compute in {} on {:?}; use f32 on the CPU",
-                dtype.as_str(),
-                device.location()
-            ))),
-        }
+    /// Whether there is a convolution kernel that beats unfolding the input for a product.
+    fn convolves_directly(&self, stride: usize, channels: [usize; 2]) -> bool;
+
+    fn allocate(&self, bytes: usize) -> Result<Allocation>;
+
+    /// The address of a tensor's storage, once candle has finished writing it.
+    fn address_of(&self, tensor: &Tensor) -> Result<usize>;
+
+    /// Zeroes a dense array.
+    fn clear(&self, array: &mut Array) -> Result<()>;
+
+    fn peak_memory(&self) -> PeakMemory;
+
+    /// Pairs of subject and fact, for bug reports.
+    fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(Vec::new())
     }
 
-    pub fn fastest_dtype(_: &Device) -> Result<DType> {
-        Ok(DType::F32)
+    /// Waits until all kernels have finished.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
     }
 
-    pub fn name(&self) -> &'static str {
-        "CPU"
-    }
-
-    pub fn gpu_name(&self) -> Option<&str> {
-        None
-    }
-
-    pub fn peak_memory(&self) -> PeakMemory {
-        PeakMemory { bytes: cpu::peak_resident_bytes(), kind: "process_rss" }
+    /// How long the device takes over the kernels that `work` starts.
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
     }
 
     /// Whether a cheap result is better computed again in the backward pass than kept for it.
-    pub fn prefers_recomputing(&self) -> bool {
-        true
+    fn prefers_recomputing(&self) -> bool {
+        self.gpu().is_none()
     }
 
-    /// Whether there is a convolution kernel that beats unfolding the input for a product.
-    pub fn convolves_directly(&self, stride: usize, _channels: [usize; 2]) -> bool {
-        stride == 1
+    #[cfg(feature = "cuda")]
+    fn cuda(&self) -> Option<&crate::cuda::Cuda> {
+        None
     }
+}
 
-    pub fn allocate(&self, bytes: usize) -> Option<Allocation> {
-        cpu::allocate(bytes)
-    }
-
-    pub fn address_of(&self, tensor: &Tensor) -> Result<usize> {
-        cpu::address_of(tensor)
-    }
-
-    pub fn run(&self, kernel: impl Kernel, engine: &Engine) -> Result<()> {
-        kernel.on_cpu(engine)
-    }
-
-    pub fn clear(&self, array: &mut Array) -> Result<()> {
-        cpu::clear(array);
-        Ok(())
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        Ok(())
+/// The backend of a device, and the type that it computes in: `dtype`, or else its fastest.
+pub(crate) fn open(device: &Device, dtype: Option<DType>) -> Result<(Arc<dyn Backend>, DType)> {
+    let (backend, fastest): (Arc<dyn Backend>, DType) = match device {
+        Device::Cpu => (Arc::new(Cpu), DType::F32),
+        #[cfg(feature = "cuda")]
+        Device::Cuda(device) => {
+            let cuda = crate::cuda::Cuda::new(device)?;
+            let fastest = if cuda.has_bf16() { DType::BF16 } else { DType::F32 };
+            (Arc::new(cuda), fastest)
+        }
+        _ => {
+            return Err(Error::Unsupported(format!(
+                "this padcod was not built for {:?}",
+                device.location()
+            )));
+        }
+    };
+    match dtype.unwrap_or(fastest) {
+        dtype if dtype == DType::F32 || dtype == fastest => Ok((backend, dtype)),
+        dtype => Err(Error::Unsupported(format!(
+            "padcod cannot compute in {} on this device; bf16 needs a GPU of compute capability 8.0, and f32 works everywhere",
+            dtype.as_str()
+        ))),
     }
 }

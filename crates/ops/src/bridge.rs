@@ -100,6 +100,20 @@ impl CustomOp3 for Node {
         Ok((output.clone(), layout.shape().clone()))
     }
 
+    #[cfg(feature = "cuda")]
+    fn cuda_fwd(
+        &self,
+        _: &candle_core::CudaStorage,
+        _: &Layout,
+        _: &candle_core::CudaStorage,
+        _: &Layout,
+        output: &candle_core::CudaStorage,
+        layout: &Layout,
+    ) -> candle_core::Result<(candle_core::CudaStorage, Shape)> {
+        use candle_core::backend::BackendStorage;
+        Ok((output.try_clone(layout)?, layout.shape().clone()))
+    }
+
     fn bwd(
         &self,
         _: &Tensor,

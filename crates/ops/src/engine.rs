@@ -1,14 +1,14 @@
 //! A device, a precision, and the memory that kernels work in.
 
-use std::any::type_name_of_val;
+use std::any::type_name;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use candle_core::{DType, Device, Shape, Tensor, WithDType};
 
 use crate::array::{Stability, Target};
-use crate::backend::{Backend, Kernel};
+use crate::backend::{self, Backend, Kernel};
 use crate::op::elementwise::Combine;
 use crate::pool::Pool;
 use crate::{Array, Result, Value, lock};
@@ -18,7 +18,7 @@ use crate::{Array, Result, Value, lock};
 pub struct Engine {
     device: Device,
     dtype: DType,
-    pub(crate) backend: Backend,
+    pub(crate) backend: Arc<dyn Backend>,
     pub(crate) pool: Pool,
     constants: Cache,
     fixed_weights: Option<Cache>,
@@ -53,20 +53,18 @@ impl Engine {
     /// An engine whose products and activations have the type `dtype`. Parameters, statistics,
     /// residual streams, sampling positions and the loss are always f32.
     pub fn new(device: &Device, dtype: DType) -> Result<Self> {
-        Ok(Self {
-            backend: Backend::new(device, dtype)?,
-            device: device.clone(),
-            dtype,
-            pool: Pool::default(),
-            constants: Cache::default(),
-            fixed_weights: None,
-            trace: Arc::default(),
-        })
+        Self::with_dtype_or_fastest(device, Some(dtype))
     }
 
     /// An engine of the given type, or else of the fastest that the device has.
     pub fn with_dtype_or_fastest(device: &Device, dtype: Option<DType>) -> Result<Self> {
-        Self::new(device, dtype.map_or_else(|| Backend::fastest_dtype(device), Ok)?)
+        let (backend, dtype) = backend::open(device, dtype)?;
+        Ok(Self::on(backend, device, dtype))
+    }
+
+    pub(crate) fn on(backend: Arc<dyn Backend>, device: &Device, dtype: DType) -> Self {
+        let (pool, constants, fixed_weights, trace) = Default::default();
+        Self { device: device.clone(), dtype, backend, pool, constants, fixed_weights, trace }
     }
 
     /// The device that holds all arrays.
@@ -96,7 +94,12 @@ impl Engine {
 
     /// The GPU's product name; `None` on the CPU.
     pub fn gpu_name(&self) -> Option<&str> {
-        self.backend.gpu_name()
+        self.backend.gpu().map(|gpu| gpu.name())
+    }
+
+    /// What the backend knows about its device and libraries, as pairs of subject and fact.
+    pub fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        self.backend.facts()
     }
 
     /// The most memory that this process has had in use on the device.
@@ -123,27 +126,26 @@ impl Engine {
         self.tensor_of(&value.array, DType::F32)
     }
 
-    pub(crate) fn run(&self, kernel: impl Kernel) -> Result<()> {
+    pub(crate) fn run<K: Kernel>(&self, kernel: K) -> Result<()> {
+        let run = |kernel: K| match self.backend.gpu() {
+            Some(gpu) => kernel.on_gpu(gpu, self),
+            None => kernel.on_cpu(self),
+        };
         if !self.is_tracing() {
-            return self.backend.run(kernel, self);
+            return run(kernel);
         }
-        let path = type_name_of_val(&kernel).trim_end_matches("<'_>");
+        let path = type_name::<K>().trim_end_matches("<'_>");
         let (name, flops) = (path.rsplit("::").next().unwrap_or(path), kernel.flops());
-        let start = Instant::now();
-        self.backend.run(kernel, self)?;
-        self.synchronize()?;
-        lock(&self.trace).get_or_insert_default().push(KernelRun {
-            name,
-            flops,
-            time: start.elapsed(),
-        });
+        let mut kernel = Some(kernel);
+        let time = self.backend.time(&mut || kernel.take().map_or(Ok(()), run))?;
+        lock(&self.trace).get_or_insert_default().push(KernelRun { name, flops, time });
         Ok(())
     }
 
     /// A pooled array that holds whatever its last user left there.
     pub(crate) fn empty(&self, dims: &[usize], dtype: DType) -> Result<Array> {
         let bytes = dims.iter().fold(dtype.size_in_bytes(), |n, &axis| n.saturating_mul(axis));
-        let lease = self.pool.lease(&self.backend, bytes.min(isize::MAX as usize))?;
+        let lease = self.pool.lease(&*self.backend, bytes.min(isize::MAX as usize))?;
         Ok(Array::pooled(lease, dims, dtype))
     }
 
@@ -175,7 +177,7 @@ impl Engine {
 
     pub(crate) fn wrap(&self, tensor: &Tensor) -> Result<Array> {
         let tensor = tensor.to_device(&self.device)?;
-        Ok(Array::of_tensor(&tensor, self.backend.address_of(&tensor)?))
+        Array::of_tensor(&tensor, &self.backend)
     }
 
     pub(crate) fn upload<T: WithDType>(&self, data: &[T], dims: impl Into<Shape>) -> Result<Array> {

@@ -19,16 +19,14 @@ pub enum Error {
 
     /// The device has no room for another array.
     #[error(
-        "the {device} ran out of memory with {} MiB in use; lower the batch (and accumulate \
-         gradients to make up for it), the input size or the head's width",
-        .held >> 20
+        "the {0} ran out of memory; lower the batch (and raise accumulate to make up for it), the \
+         size or the head's channels"
     )]
-    OutOfMemory {
-        /// "CPU" or "GPU".
-        device: &'static str,
-        /// Bytes that the pool held when it failed to grow.
-        held: usize,
-    },
+    OutOfMemory(&'static str),
+
+    /// The GPU's driver or one of its libraries failed.
+    #[error("the GPU failed: {0}; `padcod doctor` checks it")]
+    Gpu(String),
 
     /// The device cannot do what was asked, for the reason given.
     #[error("{0}")]
@@ -66,7 +64,18 @@ pub enum Error {
 
     /// A failure inside candle.
     #[error(transparent)]
-    Candle(#[from] candle_core::Error),
+    Candle(candle_core::Error),
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        // candle boxes the driver's error, so only its text tells.
+        if error.to_string().contains("CUDA_ERROR_OUT_OF_MEMORY") {
+            Self::OutOfMemory("GPU")
+        } else {
+            Self::Candle(error)
+        }
+    }
 }
 
 fn abridged(faults: &[String]) -> String {

@@ -25,9 +25,15 @@ mod bridge;
 mod context;
 #[allow(unsafe_code)]
 mod cpu;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod cuda;
 mod device;
 mod engine;
 mod error;
+// Without CUDA, only the tests' emulator reads a launch.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+mod gpu;
 mod init;
 mod op;
 mod parameters;

@@ -1,13 +1,13 @@
 //! Work that is repeated on new inputs of the same shapes.
 
-use candle_core::{DType, Device};
+use candle_core::DType;
 
 use crate::{Array, Engine, Result, Value, cpu};
 
 /// An input of a [`Program`], in host memory.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
-    bytes: &'a [u8],
+    pub(crate) bytes: &'a [u8],
     dims: &'a [usize],
     dtype: DType,
 }
@@ -21,10 +21,18 @@ impl<'a> Input<'a> {
         Self { bytes: bytemuck::cast_slice(data), dims, dtype: T::DTYPE }
     }
 
-    fn allocate(&self, engine: &Engine) -> Result<Array> {
+    pub(crate) fn fits(&self, array: &Array) -> bool {
+        (array.dims(), array.dtype(), array.bytes().len())
+            == (self.dims, self.dtype, self.bytes.len())
+    }
+
+    pub(crate) fn allocate(&self, engine: &Engine) -> Result<Array> {
         let array = engine.empty(self.dims, self.dtype)?;
-        if array.len() * self.dtype.size_in_bytes() != self.bytes.len() {
-            return Err(array.misfit("an input", format!("{} bytes", self.bytes.len())));
+        if array.len() == 0 || !self.fits(&array) {
+            return Err(array.misfit(
+                "an input",
+                format!("one or more elements in {} bytes", self.bytes.len()),
+            ));
         }
         Ok(array)
     }
@@ -33,18 +41,21 @@ impl<'a> Input<'a> {
 /// A step that runs the same kernels each time, such as a training step or a prediction.
 pub struct Program {
     engine: Engine,
+    #[cfg(feature = "cuda")]
+    replay: Option<crate::cuda::Replay>,
 }
 
 /// A program's result, which the device may still be computing.
-pub struct Pending {
-    engine: Engine,
-    output: Array,
-}
+pub struct Pending(Box<dyn FnOnce() -> Result<Vec<f32>> + Send>);
 
 impl Program {
     /// A program that has not run yet.
     pub fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone() }
+        Self {
+            engine: engine.clone(),
+            #[cfg(feature = "cuda")]
+            replay: None,
+        }
     }
 
     /// Sends `inputs` to the device and starts `body` on them.
@@ -56,21 +67,36 @@ impl Program {
         inputs: [Input; N],
         body: impl FnOnce(&Engine, [Value; N]) -> Result<Value>,
     ) -> Result<Pending> {
-        let mut values = Vec::new();
-        for input in inputs {
+        let body = |engine: &Engine, arrays: &[Array]| -> Result<Array> {
+            let values = std::array::from_fn(|index| Value::untracked(arrays[index].clone()));
+            Ok(body(engine, values)?.array)
+        };
+        #[cfg(feature = "cuda")]
+        if let Some(cuda) = self.engine.backend.cuda() {
+            let replay = match self.replay.take().filter(|replay| replay.takes(&inputs)) {
+                Some(replay) => replay,
+                None => crate::cuda::Replay::new(&self.engine, &inputs)?,
+            };
+            return self.replay.insert(replay).run(cuda, &inputs, body);
+        }
+        let copy = |input: &Input| {
             let mut array = input.allocate(&self.engine)?;
             cpu::bytes_mut(&mut array).copy_from_slice(input.bytes);
-            values.push(Value::untracked(array));
-        }
-        let output = body(&self.engine, std::array::from_fn(|index| values[index].clone()))?;
-        Ok(Pending { engine: self.engine.clone(), output: output.array })
+            Ok(array)
+        };
+        let output = body(&self.engine, &inputs.iter().map(copy).collect::<Result<Vec<_>>>()?)?;
+        let values = self.engine.dense(&output, DType::F32)?.span().to_vec();
+        Ok(Pending::new(|| Ok(values)))
     }
 }
 
 impl Pending {
+    pub(crate) fn new(wait: impl FnOnce() -> Result<Vec<f32>> + Send + 'static) -> Self {
+        Self(Box::new(wait))
+    }
+
     /// Waits for the result, and returns its elements in row-major order.
     pub fn wait(self) -> Result<Vec<f32>> {
-        let tensor = self.engine.tensor_of(&self.output, DType::F32)?;
-        Ok(tensor.to_device(&Device::Cpu)?.flatten_all()?.to_vec1()?)
+        (self.0)()
     }
 }

@@ -2,9 +2,25 @@
 
 use candle_core::{DType, Device};
 
-use crate::Engine;
+use crate::{DeviceChoice, Engine};
 
-/// Every device and precision that this build and this machine have.
+/// The CPU, and the GPU in each precision that it has. Without a GPU, its emulator stands in.
 pub fn engines() -> Vec<Engine> {
-    vec![Engine::new(&Device::Cpu, DType::F32).unwrap()]
+    let mut engines = vec![Engine::new(&Device::Cpu, DType::F32).unwrap()];
+    let device = DeviceChoice::Auto.open().unwrap();
+    if device.is_cuda() {
+        engines.push(Engine::new(&device, DType::F32).unwrap());
+        engines.extend(Engine::new(&device, DType::BF16));
+        return engines;
+    }
+    assert!(std::env::var_os("PADCOD_REQUIRE_GPU").is_none(), "no GPU");
+    #[cfg(target_os = "linux")]
+    for dtype in [DType::F32, DType::BF16] {
+        engines.push(Engine::on(
+            std::sync::Arc::new(crate::gpu::emulator::Emulator),
+            &device,
+            dtype,
+        ));
+    }
+    engines
 }

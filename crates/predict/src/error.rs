@@ -16,6 +16,15 @@ pub enum Error {
     )]
     WouldOverwrite(PathBuf),
 
+    /// The folder for the masks cannot be made.
+    #[error("cannot make the folder {path}: {source}")]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// The system's reason.
+        source: std::io::Error,
+    },
+
     /// The model gave something other than numbers.
     #[error("the model's output is not finite; its weights are damaged, or its training diverged")]
     NotFinite,

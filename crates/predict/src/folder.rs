@@ -18,29 +18,28 @@ pub struct PredictionPlan {
 
 impl PredictionPlan {
     /// Plans `folder/<stem>.png` for each photo in the files and nested folders `inputs`, with
-    /// sub-folders mirrored. Masks that padcod has written into `folder` are not taken as photos.
+    /// sub-folders mirrored, and makes `folder`. Masks that padcod has written into `folder` are not taken as photos.
     pub fn new(
         inputs: impl IntoIterator<Item: AsRef<Path>>,
         folder: impl Into<PathBuf>,
     ) -> Result<Self> {
         let (mut photos, folder) = (find_photos(inputs)?, folder.into());
-        if let Ok(real_folder) = folder.canonicalize() {
-            let real = |photo: &PhotoFile| photo.path.canonicalize().unwrap_or_default();
-            photos.retain(|photo| {
-                !(real(photo).starts_with(&real_folder) && stamp::read(&photo.path).is_some())
-            });
-            let homes: HashSet<PathBuf> =
-                photos.iter().filter_map(|photo| Some(real(photo).parent()?.into())).collect();
-            for output in photos.iter().map(|photo| photo.output_in(&folder)) {
-                if let Some(home) = output
-                    .parent()
-                    .filter(|home| home.canonicalize().is_ok_and(|home| homes.contains(&home)))
-                {
-                    return Err(Error::OutputAmongInputs(home.into()));
-                }
-                if output.exists() && stamp::read(&output).is_none() {
-                    return Err(Error::WouldOverwrite(output));
-                }
+        let real_folder = std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+        let real_folder =
+            real_folder.map_err(|source| Error::Folder { path: folder.clone(), source })?;
+        let home = |file: &Path| std::path::absolute(file).ok()?.parent()?.canonicalize().ok();
+        let is_inside = |photo: &PhotoFile| {
+            home(&photo.path).is_some_and(|home| home.starts_with(&real_folder))
+        };
+        photos.retain(|photo| !(is_inside(photo) && stamp::read(&photo.path).is_some()));
+
+        let homes: HashSet<PathBuf> = photos.iter().filter_map(|photo| home(&photo.path)).collect();
+        for output in photos.iter().map(|photo| photo.output_in(&folder)) {
+            if let Some(home) = home(&output).filter(|home| homes.contains(home)) {
+                return Err(Error::OutputAmongInputs(home));
+            }
+            if output.exists() && stamp::read(&output).is_none() {
+                return Err(Error::WouldOverwrite(output));
             }
         }
         Ok(Self { photos, folder })

@@ -91,3 +91,18 @@ fn a_photo_from_a_strided_array_survives_saving() {
     assert_eq!(photo.size(), Size::square(3));
     assert_eq!(Photo::open(folder.path().join("a.png")).unwrap(), photo);
 }
+
+#[test]
+fn a_jpeg_is_refused_if_cut_short_and_read_despite_a_trailer() {
+    let folder = folder_with(&[]);
+    let path = folder.path().join("moth.jpg");
+    gradient().save(&path).unwrap();
+    let (plain, expected) = (fs::read(&path).unwrap(), Photo::open(&path).unwrap());
+    // A comment that holds an end marker, as a thumbnail would.
+    let whole = [&plain[..2], &[0xff, 0xfe, 0, 4, 0xff, 0xd9], &plain[2..]].concat();
+
+    fs::write(&path, [&whole[..], b"a phone's video clip"].concat()).unwrap();
+    assert_eq!(Photo::open(&path).unwrap(), expected);
+    fs::write(&path, &whole[..whole.len() - 6]).unwrap();
+    assert_fails_with(Photo::open(&path), &["moth.jpg is cut short"]);
+}

@@ -16,13 +16,12 @@ impl OnCpu for SquaredNorm<'_> {
 }
 
 impl OnCpu for AdamWUpdate<'_> {
-    fn on_cpu(self, _: &Engine) -> Result<()> {
+    fn on_cpu(self, engine: &Engine) -> Result<()> {
         let State { mut parameters, mut gradient, mut mean, mut square, groups } = self.state;
         let mut step: Step = bytemuck::cast_slice(self.step.floats())[0];
         let norm = self.squared_norm.floats()[0].sqrt() * step.gradient_scale;
         if !norm.is_finite() {
-            super::clear(&mut gradient);
-            return Ok(());
+            return engine.backend.clear(&mut gradient);
         }
         step.gradient_scale *= (step.max_norm / (norm + 1e-6)).min(1.0);
         let buffers = [&mut parameters, &mut gradient, &mut mean, &mut square];

@@ -64,7 +64,7 @@ impl<'a> Affine<'a> {
             scale: inverse.iter().zip(norm.weight.floats()).map(|(a, b)| a * b).collect(),
             inverse_deviation: inverse,
             bias: norm.bias.floats(),
-            floor: if norm.relu { 0.0 } else { f32::NEG_INFINITY },
+            floor: norm.floor(),
         }
     }
 

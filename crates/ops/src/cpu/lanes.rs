@@ -4,7 +4,20 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul, Sub};
 
+use multiversion::multiversion;
+
 pub const LANES: usize = 16;
+
+/// The instruction set that this machine's kernels run with.
+#[multiversion(targets = "simd")]
+pub fn instruction_set() -> String {
+    let target = multiversion::target::selected_target!();
+    ["avx512f", "avx2", "sse4.2", "neon"]
+        .into_iter()
+        .find(|set| target.supports_feature_str(set))
+        .unwrap_or("none")
+        .into()
+}
 
 /// Neighbouring channels: one cache line, and one to four registers.
 #[derive(Clone, Copy)]

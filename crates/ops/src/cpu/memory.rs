@@ -9,20 +9,58 @@ use ndarray::{ArrayView2, ShapeBuilder};
 use rayon::prelude::*;
 
 use super::TASK;
+use crate::backend::Backend;
+use crate::gpu::Gpu;
 use crate::pool::Allocation;
-use crate::{Array, Error, Result};
+use crate::{Array, Error, PeakMemory, Result};
 
-/// Anonymous pages, which cost nothing until they are touched.
-pub(crate) fn allocate(bytes: usize) -> Option<Allocation> {
-    let mut pages = MmapMut::map_anon(bytes).ok()?;
-    // Only a hint: it saves most page faults and TLB misses where the system follows it.
-    #[cfg(target_os = "linux")]
-    let _ = pages.advise(memmap2::Advice::HugePage);
-    Some(Allocation { address: pages.as_mut_ptr() as usize, _owner: Box::new(pages) })
+pub(crate) struct Cpu;
+
+impl Backend for Cpu {
+    fn gpu(&self) -> Option<&dyn Gpu> {
+        None
+    }
+
+    fn convolves_directly(&self, stride: usize, _: [usize; 2]) -> bool {
+        stride == 1
+    }
+
+    /// Anonymous pages, which cost nothing until they are touched.
+    fn allocate(&self, bytes: usize) -> Result<Allocation> {
+        let mut pages = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory("CPU"))?;
+        // Only a hint: it saves most page faults and TLB misses where the system follows it.
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
+        Ok(Allocation { address: pages.as_mut_ptr() as usize, _owner: Box::new(pages) })
+    }
+
+    fn address_of(&self, tensor: &Tensor) -> Result<usize> {
+        match &*tensor.storage_and_layout().0 {
+            Storage::Cpu(CpuStorage::F32(data)) => Ok(data.as_ptr() as usize),
+            #[cfg(test)]
+            Storage::Cpu(CpuStorage::BF16(data)) => Ok(data.as_ptr() as usize),
+            Storage::Cpu(CpuStorage::U32(data)) => Ok(data.as_ptr() as usize),
+            Storage::Cpu(CpuStorage::U8(data)) => Ok(data.as_ptr() as usize),
+            _ => Err(Error::Unsupported(format!("the CPU kernels cannot read {tensor:?}"))),
+        }
+    }
+
+    fn clear(&self, array: &mut Array) -> Result<()> {
+        bytes_mut(array).par_chunks_mut(8 * TASK).for_each(|bytes| bytes.fill(0));
+        Ok(())
+    }
+
+    fn facts(&self) -> Result<Vec<(&'static str, String)>> {
+        Ok(vec![("SIMD", super::lanes::instruction_set())])
+    }
+
+    fn peak_memory(&self) -> PeakMemory {
+        PeakMemory { bytes: peak_resident_bytes(), kind: "process_rss" }
+    }
 }
 
 #[cfg(unix)]
-pub(crate) fn peak_resident_bytes() -> Option<usize> {
+fn peak_resident_bytes() -> Option<usize> {
     // SAFETY: zeros are a valid `rusage`, and `getrusage` writes only to it.
     let (status, usage) = unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
@@ -33,26 +71,13 @@ pub(crate) fn peak_resident_bytes() -> Option<usize> {
 }
 
 #[cfg(not(unix))]
-pub(crate) fn peak_resident_bytes() -> Option<usize> {
+fn peak_resident_bytes() -> Option<usize> {
     None
-}
-
-pub(crate) fn address_of(tensor: &Tensor) -> Result<usize> {
-    match &*tensor.storage_and_layout().0 {
-        Storage::Cpu(CpuStorage::F32(data)) => Ok(data.as_ptr() as usize),
-        Storage::Cpu(CpuStorage::U32(data)) => Ok(data.as_ptr() as usize),
-        Storage::Cpu(CpuStorage::U8(data)) => Ok(data.as_ptr() as usize),
-        _ => Err(Error::Unsupported(format!("the CPU kernels cannot read {tensor:?}"))),
-    }
-}
-
-pub(crate) fn clear(array: &mut Array) {
-    bytes_mut(array).par_chunks_mut(8 * TASK).for_each(|bytes| bytes.fill(0));
 }
 
 pub(crate) fn bytes_mut(array: &mut Array) -> &mut [u8] {
     assert!(array.layout().is_contiguous());
-    let length = array.len() * array.dtype().size_in_bytes();
+    let length = array.bytes().len();
     // SAFETY: a dense view covers exactly these bytes, which its memory keeps alive. It is a
     // kernel's output, so by `Array`'s rule nothing else reads or writes them meanwhile.
     unsafe { slice::from_raw_parts_mut(array.address() as *mut u8, length) }
@@ -60,14 +85,11 @@ pub(crate) fn bytes_mut(array: &mut Array) -> &mut [u8] {
 
 impl Array {
     /// All memory from the first element in view to the last.
-    pub(super) fn span<T: WithDType>(&self) -> &[T] {
+    pub fn span<T: WithDType>(&self) -> &[T] {
         assert_eq!(self.dtype(), T::DTYPE);
-        let axes = self.dims().iter().zip(self.layout().stride());
-        let last: usize = axes.map(|(len, stride)| len.saturating_sub(1) * stride).sum();
-        let length = if self.len() == 0 { 0 } else { last + 1 };
         // SAFETY: a view lies inside its memory, which it keeps alive, and by `Array`'s rule no
         // kernel writes to its own inputs.
-        unsafe { slice::from_raw_parts(self.address() as *const T, length) }
+        unsafe { slice::from_raw_parts(self.address() as *const T, self.extent()) }
     }
 
     pub(super) fn elements_mut<T: WithDType + Pod>(&mut self) -> &mut [T] {

@@ -22,7 +22,7 @@ mod winograd;
 
 use std::ops::Range;
 
-pub(crate) use memory::{address_of, allocate, bytes_mut, clear, peak_resident_bytes};
+pub(crate) use memory::{Cpu, bytes_mut};
 use rayon::prelude::*;
 
 use crate::{Engine, Result};

@@ -156,3 +156,82 @@ impl AdamW {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+
+    use super::*;
+    use crate::testing::engines;
+    use crate::{Init, ParamBuilder, Role, multiply};
+
+    const GROUPS: [Group; 2] = [
+        Group { rate_scale: 1.0, weight_decay: 0.5 },
+        Group { rate_scale: 0.25, weight_decay: 0.0 },
+    ];
+
+    /// Each weight's gradient is the input, so the whole update can be followed in f64.
+    #[test]
+    fn updates_follow_the_formula_with_groups_clipping_accumulation_and_a_skip() {
+        let updates: [&[f32]; 5] = [&[0.01], &[3.0, -1.0], &[f32::INFINITY], &[-0.02], &[0.5]];
+        for engine in engines() {
+            let vb = ParamBuilder::default();
+            let weights = [("a", 70), ("b", 3)]
+                .map(|(name, len)| vb.param(name, &[len], Init::Constant(1.0)));
+            let parameters = vb.finish(&engine, Default::default(), 0).unwrap();
+            let mut optimiser =
+                AdamW::new(&parameters, |entry| GROUPS[usize::from(entry.name == "b")]).unwrap();
+            let mut program = Program::new(&engine);
+
+            let (mut expected, mut mean, mut square, mut count) = ([1.0; 2], 0.0, 0.0, 0);
+            for (index, slopes) in updates.into_iter().enumerate() {
+                for &slope in slopes {
+                    let pass = program.run([Input::new(&[slope], &[1])], |engine, [slope]| {
+                        let cx = Context::inference(engine).recording(&parameters);
+                        let loss = multiply(
+                            &cx,
+                            &crate::concat(&cx, [&weights[0], &weights[1]], 0)?,
+                            &slope,
+                        )?;
+                        optimiser.accumulate(cx, &loss).map(|()| slope)
+                    });
+                    assert_eq!(pass.unwrap().wait().unwrap(), [slope]);
+                }
+                let rate = 0.1 / (index + 1) as f32;
+                let norm = optimiser
+                    .update(AdamWConfig { rate, max_norm: Some(2.0), passes: slopes.len() })
+                    .unwrap();
+
+                let slope = f64::from(slopes.iter().sum::<f32>()) / slopes.len() as f64;
+                assert_eq!(norm.is_finite(), slope.is_finite());
+                if slope.is_finite() {
+                    assert_abs_diff_eq!(
+                        f64::from(norm),
+                        slope.abs() * 73f64.sqrt(),
+                        epsilon = 1e-5
+                    );
+                    let slope = slope * (2.0 / f64::from(norm)).min(1.0);
+                    (mean, square, count) = (
+                        0.9 * mean + 0.1 * slope,
+                        0.999 * square + 0.001 * slope * slope,
+                        count + 1,
+                    );
+                    let direction = mean
+                        / (1.0 - 0.9f64.powi(count))
+                        / ((square / (1.0 - 0.999f64.powi(count))).sqrt() + 1e-8);
+                    for (weight, group) in expected.iter_mut().zip(GROUPS) {
+                        *weight -= f64::from(rate * group.rate_scale)
+                            * (direction + f64::from(group.weight_decay) * *weight);
+                    }
+                }
+                for ((_, tensor), expected) in
+                    parameters.tensors(&[Role::Trainable]).unwrap().iter().zip(expected)
+                {
+                    for weight in tensor.to_vec1::<f32>().unwrap() {
+                        assert_abs_diff_eq!(f64::from(weight), expected, epsilon = 1e-5);
+                    }
+                }
+            }
+        }
+    }
+}

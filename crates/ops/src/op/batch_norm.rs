@@ -30,6 +30,13 @@ pub(crate) struct ChannelNorm {
     pub relu: bool,
 }
 
+impl ChannelNorm {
+    /// Outputs at or below this are zeroed.
+    pub fn floor(&self) -> f32 {
+        if self.relu { 0.0 } else { f32::NEG_INFINITY }
+    }
+}
+
 pub(crate) struct NormaliseChannels<'a> {
     pub norm: &'a ChannelNorm,
     pub out: Array,

@@ -53,3 +53,31 @@ pub fn structure_loss(
         })
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use approx::assert_abs_diff_eq;
+    use candle_core::{Device, Tensor};
+
+    use super::*;
+    use crate::testing::engines;
+
+    #[test]
+    fn extreme_logits_on_a_full_mask_give_a_finite_loss() {
+        for (engine, (logit, expected)) in
+            engines().iter().flat_map(|engine| [(engine, (100f32, 0.0)), (engine, (-100.0, 101.0))])
+        {
+            let filled = |value: f32| {
+                engine.import(&Tensor::full(value, (1, 40, 40, 1), &Device::Cpu).unwrap()).unwrap()
+            };
+            let loss =
+                structure_loss(&Context::inference(engine), &filled(logit), &filled(1.0), true)
+                    .unwrap();
+            assert_abs_diff_eq!(
+                engine.export(&loss).unwrap().to_vec1::<f32>().unwrap()[0],
+                expected,
+                epsilon = 1e-3
+            );
+        }
+    }
+}

@@ -14,7 +14,7 @@ use self::cases::{CASES, Case};
 use crate::{Context, Engine, Init, ParamBuilder, Result, Role, Value};
 
 /// How far one operation strays from the CPU's result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Deviation {
     /// What was computed.
     pub name: &'static str,

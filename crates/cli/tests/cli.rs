@@ -1,0 +1,213 @@
+//! The `padcod` binary, as a user runs it.
+
+#[path = "../../../tests/common/mod.rs"]
+mod common;
+
+use std::fs;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::Duration;
+
+use common::Lab;
+use serde_json::Value;
+
+const TRAIN: &str = "train --data data --backbone vit.safetensors --size 32 --head-channels 8 --batch 2 --device cpu";
+
+impl Lab {
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_padcod"));
+        command
+            .args(line.split(' '))
+            .current_dir(self.path(""))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    fn json(&self, line: &str) -> Value {
+        let output = self.command(&format!("{line} --json")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, code: i32, text: &str) {
+        expect_failure(&self.command(line).output().unwrap(), code, text);
+    }
+
+    fn trained() -> Self {
+        let lab = Self::new();
+        lab.json(&format!("{TRAIN} --steps 2 --out run"));
+        lab
+    }
+
+    /// Starts a run, and returns once its log holds `text`.
+    fn start_until(&self, line: &str, run: &str, text: &str) -> Child {
+        let mut child = self.command(&format!("{line} --out {run}")).spawn().unwrap();
+        while !fs::read_to_string(self.path(run).join("log.jsonl"))
+            .is_ok_and(|log| log.contains(text))
+        {
+            assert!(child.try_wait().unwrap().is_none(), "the run ended before {text}");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        child
+    }
+
+    fn same_model(&self, first: &str, second: &str) -> bool {
+        let read = |run: &str, file: &str| fs::read(self.path(run).join(file)).unwrap();
+        ["model.safetensors", "checkpoint.safetensors"]
+            .iter()
+            .all(|file| read(first, file) == read(second, file))
+    }
+}
+
+#[track_caller]
+fn expect_failure(output: &Output, code: i32, text: &str) {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.code() == Some(code) && stderr.contains(text),
+        "{}: {stderr}",
+        output.status
+    );
+}
+
+#[test]
+fn a_model_scores_the_same_directly_and_through_its_written_masks() {
+    let lab = Lab::trained();
+    assert_eq!(
+        lab.json("predict data/images --model run/model.safetensors --out masks --device cpu")["written"],
+        12
+    );
+    let by_folder = lab.json("eval --pred masks --gt data/masks");
+    let by_model = lab.json("eval --model run/model.safetensors --data data --device cpu");
+    for key in ["s_measure", "e_mean", "weighted_f", "mae", "images"] {
+        assert!(by_folder[key].is_number() && by_folder[key] == by_model[key], "{key}");
+    }
+}
+
+#[test]
+fn a_killed_run_resumes_to_the_same_bytes_with_any_number_of_threads() {
+    let (lab, train) = (Lab::new(), format!("{TRAIN} --epochs 8 --validation 0.1"));
+    lab.json(&format!("{train} --out whole"));
+    for (run, text) in [("early", r#""start""#), ("late", r#""step":14,"#)] {
+        let mut child = lab.start_until(&train, run, text);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        if run == "early" {
+            // However far it got, this is a kill ahead of the first checkpoint.
+            let _ = fs::remove_file(lab.path("early/checkpoint.safetensors"));
+        }
+        let resumed =
+            lab.json(&format!("train --data data --device cpu --out {run} --resume --threads 3"));
+        assert_eq!(resumed["start_step"].as_u64().unwrap() >= 12, run == "late");
+        assert!(lab.same_model("whole", run), "{run}");
+
+        let log = fs::read_to_string(lab.path(run).join("log.jsonl")).unwrap();
+        let events = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let steps: Vec<_> = events
+            .filter(|event| event["event"] == "step")
+            .map(|event| event["step"].clone())
+            .collect();
+        assert_eq!(steps, (1..=48).map(Value::from).collect::<Vec<_>>());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_stops_with_a_checkpoint_of_the_very_step() {
+    let lab = Lab::new();
+    let child = lab.start_until(&format!("{TRAIN} --epochs 10000 --json"), "run", r#""step":2,"#);
+    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    let output = child.wait_with_output().unwrap();
+    expect_failure(&output, 1, "--resume continues");
+    let step = serde_json::from_slice::<Value>(&output.stdout).unwrap()["steps"].clone();
+    let log = fs::read_to_string(lab.path("run/log.jsonl")).unwrap();
+    assert_eq!(log.lines().last().unwrap(), format!(r#"{{"event":"checkpoint","step":{step}}}"#));
+}
+
+#[test]
+fn flags_override_a_recipe_and_the_written_one_repeats_the_run() {
+    let lab = Lab::new();
+    fs::write(lab.path("mine.toml"), "[train]\nsteps = 50\nlr = 0.002\n").unwrap();
+    assert_eq!(lab.json(&format!("{TRAIN} --recipe mine.toml --epochs 1 --out first"))["steps"], 6);
+    assert!(fs::read_to_string(lab.path("first/config.toml")).unwrap().contains("lr = 0.002"));
+    lab.json("train --data data --device cpu --recipe first/config.toml --out second");
+    assert!(lab.same_model("first", "second"));
+    assert!(lab.json(&format!("{TRAIN} --recipe paper --steps 1 --out paper"))["best"].is_null());
+}
+
+#[test]
+fn bad_input_is_named_before_a_run_folder_is_made() {
+    let lab = Lab::new();
+    lab.fails("train --data nowhere --out run", 1, "nowhere");
+    lab.fails("train --data data --out run --size 100", 1, "the nearest is 96");
+    lab.fails("train --data data --out run --backbone deit-tny", 2, "`deit-tiny`");
+    lab.fails("train --data data --out run --backbone gone.safetensors", 1, "gone.safetensors");
+    lab.fails(
+        "train --data data --out run --device cuda:99",
+        1,
+        if cfg!(feature = "cuda") { "GPU 99" } else { "without CUDA" },
+    );
+    lab.fails(&format!("{TRAIN} --out run --dtype bf16"), 1, "bf16");
+
+    // A hub of our own, which hangs up on everyone.
+    let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut offline = lab.command("train --data data --out run --backbone deit-tiny");
+    offline
+        .env("HF_ENDPOINT", format!("http://{}", hub.local_addr().unwrap()))
+        .env("HF_HUB_CACHE", lab.path("cache"));
+    std::thread::spawn(move || hub.incoming().for_each(drop));
+    expect_failure(&offline.output().unwrap(), 1, "give its path as the backbone");
+
+    fs::write(lab.path("data/images/extra.jpg"), "not a photo").unwrap();
+    lab.fails(&format!("{TRAIN} --out run"), 1, "extra.jpg");
+    fs::write(lab.path("data/masks/extra.png"), "not a mask").unwrap();
+    lab.fails(&format!("{TRAIN} --out run"), 1, "extra.jpg");
+    assert!(!lab.path("run").exists());
+}
+
+#[test]
+fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
+    let (lab, predict) = (
+        Lab::trained(),
+        "predict data/images --model run/model.safetensors --out data/images/found",
+    );
+    let photo =
+        fs::read(&padcod::Dataset::open(lab.path("data")).unwrap().pairs()[0].photo).unwrap();
+    fs::create_dir(lab.path("data/images/deep")).unwrap();
+    fs::write(lab.path("data/images/deep/cut.short.png"), &photo[..photo.len() / 2]).unwrap();
+    lab.fails(predict, 1, "cut.short.png");
+
+    fs::write(lab.path("data/images/deep/cut.short.png"), &photo).unwrap();
+    let again = lab.json(predict);
+    assert_eq!((&again["written"], &again["up_to_date"]), (&1.into(), &12.into()));
+    assert!(lab.path("data/images/found/deep/cut.short.png").exists());
+    lab.json(&format!("{TRAIN} --steps 1 --out other"));
+    assert_eq!(lab.json(&predict.replace("run/", "other/"))["written"], 13);
+}
+
+#[test]
+fn predicting_overwrites_neither_photos_nor_labels() {
+    let (lab, predict) =
+        (Lab::trained(), "predict data/images --model run/model.safetensors --out");
+    let fingerprint = || padcod::Dataset::open(lab.path("data")).unwrap().fingerprint().unwrap();
+    let before = fingerprint();
+    lab.fails(&format!("{predict} data/masks/../images"), 1, "holds photos to predict");
+    lab.fails(&format!("{predict} data/masks"), 1, "not a mask that padcod wrote");
+    lab.fails(&format!("{predict} data/new/../masks"), 1, "not a mask that padcod wrote");
+    assert_eq!(fingerprint(), before);
+}
+
+#[test]
+fn the_small_commands_answer_in_json() {
+    let lab = Lab::new();
+    let names = lab.json("list");
+    for (kind, name) in [("backbones", "deit-tiny"), ("heads", "upernet"), ("recipes", "paper")] {
+        assert!(names[kind].as_array().unwrap().iter().any(|entry| entry["name"] == name));
+    }
+    assert_eq!(lab.json("data synth more --count 3 --size 32")["photos"], 3);
+    assert_eq!(lab.json("doctor")["failed"], 0);
+    let [infer, train] = ["infer", "train"].map(|mode| {
+        lab.json(&format!("bench --mode {mode} --size 32 --head-channels 8 --steps 1"))
+    });
+    assert_eq!(train["params"]["adapter"], 2_438_192);
+    assert!(train["flops"].as_u64() > infer["flops"].as_u64());
+}

@@ -82,7 +82,7 @@ fn training_learns_on_every_device_and_its_files_open_on_the_other() {
     let config = TrainConfig {
         steps: Some(60),
         batch: 4,
-        lr: 5e-3,
+        lr: 5e-2,
         validation: 0.0,
         ..TrainConfig::default()
     };
@@ -128,7 +128,13 @@ fn a_run_stopped_within_an_epoch_ends_with_the_same_bytes() {
 fn the_model_file_holds_the_best_epoch_and_not_the_last() {
     let lab = Lab::new();
     let mut scores = Vec::new();
-    let config = TrainConfig { epochs: 6, lr: 0.1, ..config() };
+    let config = TrainConfig { epochs: 8, lr: 0.05, ..config() };
+    // With the held-out masks inverted, learning makes validation worse.
+    let (_, held_out) = lab.data().split(config.validation, config.seed).unwrap();
+    for pair in held_out.pairs() {
+        let inverted = pair.load().unwrap().1.pixels().mapv(|byte| 255 - byte);
+        padcod::data::save_map(&pair.mask, inverted.view()).unwrap();
+    }
     let trainer = Trainer::new(lab.model(), config.clone()).observe(|event| {
         if let Event::Validation(validation) = event {
             scores.push(validation.scores);
@@ -140,7 +146,6 @@ fn the_model_file_holds_the_best_epoch_and_not_the_last() {
         |scores: &padcod::Scores| scores.s_measure + scores.e_mean + scores.weighted_f - scores.mae;
     let best = *scores.iter().max_by(|a, b| combined(a).total_cmp(&combined(b))).unwrap();
     assert_ne!(Some(&best), scores.last(), "this run no longer tells the best from the last");
-    let (_, held_out) = lab.data().split(config.validation, config.seed).unwrap();
     assert_eq!(Predictor::new(model).evaluate(&held_out, || ()).unwrap().summary.scores, best);
 }
 

@@ -172,6 +172,7 @@ fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
     );
     let photo =
         fs::read(&padcod::Dataset::open(lab.path("data")).unwrap().pairs()[0].photo).unwrap();
+    lab.json(&format!("{TRAIN} --steps 1 --out other"));
     fs::create_dir(lab.path("data/images/deep")).unwrap();
     fs::write(lab.path("data/images/deep/cut.short.png"), &photo[..photo.len() / 2]).unwrap();
     lab.fails(predict, 1, "cut.short.png");
@@ -180,7 +181,6 @@ fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
     let again = lab.json(predict);
     assert_eq!((&again["written"], &again["up_to_date"]), (&1.into(), &12.into()));
     assert!(lab.path("data/images/found/deep/cut.short.png").exists());
-    lab.json(&format!("{TRAIN} --steps 1 --out other"));
     assert_eq!(lab.json(&predict.replace("run/", "other/"))["written"], 13);
 }
 

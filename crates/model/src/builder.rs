@@ -51,7 +51,7 @@ impl Default for ModelOptions {
             normalisation: None,
             head: Head::UperNet,
             head_channels: 64,
-            size: 320,
+            size: 256,
             tuning: Tuning::Adapter,
             drop_path: DropPath::Rate(0.0),
         }

@@ -33,18 +33,21 @@ struct AdamWUpdate {
     Step step = *static_cast<Step*>(numbers.data);
     float norm = sqrtf(squared_norm.floats()[0]) * step.gradient_scale;
     auto own = [&](const View& view) { return load<V>(view.floats() + at); };
-    Pack<V> slope = own(gradient), weight = own(parameters), mean = own(means), square = own(squares);
+    Pack<V> slope = own(gradient), weight = own(parameters), mean = own(means),
+            square = own(squares);
     store(gradient.floats() + at, Pack<V>{});
     if (!isfinite(norm)) return;
 
     Pack<2> group = load<2>(groups.floats() + at / block * 2);
-    float scale = step.gradient_scale * fminf(step.max_norm / (norm + 1e-6f), 1), rate = step.rate * group[0];
+    float scale = step.gradient_scale * fminf(step.max_norm / (norm + 1e-6f), 1),
+          rate = step.rate * group[0];
     float stride = rate / step.corrections[0], unbias = rsqrtf(step.corrections[1]);
     EACH(i, V) {
       slope[i] *= scale;
       mean[i] = step.betas[0] * mean[i] + (1 - step.betas[0]) * slope[i];
       square[i] = step.betas[1] * square[i] + (1 - step.betas[1]) * slope[i] * slope[i];
-      weight[i] = weight[i] * (1 - rate * group[1]) - stride * mean[i] / (sqrtf(square[i]) * unbias + step.eps);
+      weight[i] = weight[i] * (1 - rate * group[1]) -
+                  stride * mean[i] / (sqrtf(square[i]) * unbias + step.eps);
     }
     store(parameters.floats() + at, weight);
     store(means.floats() + at, mean);

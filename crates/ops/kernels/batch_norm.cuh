@@ -10,13 +10,15 @@ struct ChannelMoments {
   template <int V>
   DEVICE void run() const {
     Pack<V> firsts = {}, seconds = {};
-    if (matrix.has_work<V>()) xs.typed([&](auto* xs) {
-      Pack<V> pivot = load<V>(xs + matrix.rows / 2 * matrix.width + matrix.channel<V>());
-      matrix.for_each_row<V>([&](int, int at) {
-        Pack<V> x = load<V>(xs + at);
-        EACH(i, V) firsts[i] += x[i] - pivot[i], seconds[i] += (x[i] - pivot[i]) * (x[i] - pivot[i]);
+    if (matrix.has_work<V>())
+      xs.typed([&](auto* xs) {
+        Pack<V> pivot = load<V>(xs + matrix.rows / 2 * matrix.width + matrix.channel<V>());
+        matrix.for_each_row<V>([&](int, int at) {
+          Pack<V> x = load<V>(xs + at);
+          EACH(i, V)
+            firsts[i] += x[i] - pivot[i], seconds[i] += (x[i] - pivot[i]) * (x[i] - pivot[i]);
+        });
       });
-    });
     matrix.add_up(sums.floats(), firsts);
     matrix.add_up(sums.floats() + matrix.width, seconds);
   }
@@ -40,7 +42,8 @@ struct BatchStatistics {
     float unbiased = spread * rows / (rows - 1);
     if (!isfinite(unbiased)) return;
     running_mean.floats()[channel] += momentum * (centre - running_mean.floats()[channel]);
-    running_variance.floats()[channel] += momentum * (unbiased - running_variance.floats()[channel]);
+    running_variance.floats()[channel] +=
+        momentum * (unbiased - running_variance.floats()[channel]);
   }
 };
 EXPORT(BatchStatistics, 1)
@@ -136,7 +139,8 @@ struct NormaliseChannelsBackward {
     }
     auto affine = norm.affine<V>();
     norm.for_each_slope(affine, gradient, [&](auto* out, Pack<V> unit, Pack<V> slope) {
-      EACH(i, V) slope[i] = (slope[i] - share * (by_bias[i] + by_weight[i] * unit[i])) * affine.scale[i];
+      EACH(i, V)
+        slope[i] = (slope[i] - share * (by_bias[i] + by_weight[i] * unit[i])) * affine.scale[i];
       store(out, slope);
     });
   }

@@ -5,17 +5,19 @@
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #define DEVICE __device__ __forceinline__
-#define EXPORT_BOUNDED(Kernel, V, ...)                                                       \
-  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                  \
-      Kernel##_##V(const __grid_constant__ Kernel kernel) {                                  \
-    kernel.run<V>();                                                                         \
+#define EXPORT_BOUNDED(Kernel, V, ...)                      \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
+      Kernel##_##V(const __grid_constant__ Kernel kernel) { \
+    kernel.run<V>();                                        \
   }
 #else
 #include "emulator.h"
 #endif
 
 #define EXPORT(Kernel, V) EXPORT_BOUNDED(Kernel, V, THREADS)
-#define EXPORT_ANY_WIDTH(Kernel) EXPORT(Kernel, 1) EXPORT(Kernel, 8)
+#define EXPORT_ANY_WIDTH(Kernel) \
+  EXPORT(Kernel, 1)              \
+  EXPORT(Kernel, 8)
 #define UNROLL _Pragma("unroll")
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 

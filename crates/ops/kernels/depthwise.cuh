@@ -46,14 +46,16 @@ struct DepthwiseTapsBackward {
   template <int V>
   DEVICE void run() const {
     Pack<V> sums[9] = {};
-    if (matrix.has_work<V>()) xs.typed([&](auto* xs) {
-      matrix.for_each_row<V>([&](int token, int at) {
-        Pack<V> slope = gradient.get<V>(at);
-        for_each_tap<V>(xs + matrix.channel<V>(), levels, token, matrix.width, [&](int tap, Pack<V> x) {
-          EACH(i, V) sums[tap][i] += slope[i] * x[i];
+    if (matrix.has_work<V>())
+      xs.typed([&](auto* xs) {
+        matrix.for_each_row<V>([&](int token, int at) {
+          Pack<V> slope = gradient.get<V>(at);
+          for_each_tap<V>(xs + matrix.channel<V>(), levels, token, matrix.width,
+                          [&](int tap, Pack<V> x) {
+                            EACH(i, V) sums[tap][i] += slope[i] * x[i];
+                          });
         });
       });
-    });
     EACH(tap, 9) matrix.add_up(to_taps.floats() + tap * matrix.width, sums[tap]);
   }
 };

@@ -49,12 +49,13 @@ struct ColumnSum {
   template <int V>
   DEVICE void run() const {
     Pack<V> sums = {};
-    if (matrix.has_work<V>()) xs.typed([&](auto* xs) {
-      matrix.for_each_row<V>([&](int, int at) {
-        Pack<V> x = load<V>(xs + at);
-        EACH(i, V) sums[i] += x[i];
+    if (matrix.has_work<V>())
+      xs.typed([&](auto* xs) {
+        matrix.for_each_row<V>([&](int, int at) {
+          Pack<V> x = load<V>(xs + at);
+          EACH(i, V) sums[i] += x[i];
+        });
       });
-    });
     matrix.add_up(sum.floats(), sums);
   }
 };
@@ -106,13 +107,15 @@ struct KeepMask {
 EXPORT(KeepMask, 1)
 
 #ifdef __CUDACC__
-// Keeps the GPU busy while the host queues the kernel to be timed, so that launching is not counted.
+// Keeps the GPU busy while the host queues the kernel to be timed, so that launching is not
+// counted.
 struct Stall {
   int cycles;
 
   template <int>
   DEVICE void run() const {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
+    for (long long start = clock64(); clock64() - start < cycles;) {
+    }
   }
 };
 EXPORT(Stall, 1)

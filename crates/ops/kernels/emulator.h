@@ -14,12 +14,12 @@
 #define __shared__ static
 
 // Returns the size of the arguments, so that the caller can check its own idea of them.
-#define EXPORT_BOUNDED(Kernel, V, ...)                                                 \
+#define EXPORT_BOUNDED(Kernel, V, ...)                                                   \
   extern "C" size_t Kernel##_##V(const void* arguments, const Dim3* grid, int threads) { \
-    Kernel kernel;                                                                     \
-    std::memcpy(&kernel, arguments, sizeof kernel);                                    \
-    emulator::launch(*grid, threads, [&] { kernel.run<V>(); });                        \
-    return sizeof kernel;                                                              \
+    Kernel kernel;                                                                       \
+    std::memcpy(&kernel, arguments, sizeof kernel);                                      \
+    emulator::launch(*grid, threads, [&] { kernel.run<V>(); });                          \
+    return sizeof kernel;                                                                \
   }
 
 using std::isfinite, std::max, std::min;

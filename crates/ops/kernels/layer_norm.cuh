@@ -12,17 +12,22 @@ struct RowNorm {
 
   template <int V, class Body>
   DEVICE void for_each_channel(Body body) const {
-    _Pragma("unroll 4") for (int channel = threadIdx.x % WARP * V; channel < width; channel += WARP * V)
-      body(channel, row() * width + channel, load<V>(xs.floats() + row() * width + channel));
+    _Pragma("unroll 4") for (int channel = threadIdx.x % WARP * V; channel < width;
+                             channel += WARP * V)
+        body(channel, row() * width + channel, load<V>(xs.floats() + row() * width + channel));
   }
 
   // The row's mean and inverse deviation.
   template <int V>
   DEVICE Pack<2> moments() const {
     float sum = 0, squares = 0;
-    for_each_channel<V>([&](int, int, Pack<V> x) { EACH(i, V) sum += x[i]; });
+    for_each_channel<V>([&](int, int, Pack<V> x) {
+      EACH(i, V) sum += x[i];
+    });
     float mean = group_sum(sum) / width;
-    for_each_channel<V>([&](int, int, Pack<V> x) { EACH(i, V) squares += (x[i] - mean) * (x[i] - mean); });
+    for_each_channel<V>([&](int, int, Pack<V> x) {
+      EACH(i, V) squares += (x[i] - mean) * (x[i] - mean);
+    });
     return {mean, rsqrtf(group_sum(squares) / width + eps)};
   }
 };
@@ -37,14 +42,16 @@ struct NormaliseRows {
     Pack<2> moments = norm.moments<V>();
     out.typed([&](auto* out) {
       norm.for_each_channel<V>([&](int channel, int at, Pack<V> x) {
-        Pack<V> weight = load<V>(norm.weight.floats() + channel), bias = load<V>(norm.bias.floats() + channel);
+        Pack<V> weight = load<V>(norm.weight.floats() + channel),
+                bias = load<V>(norm.bias.floats() + channel);
         EACH(i, V) x[i] = (x[i] - moments[0]) * moments[1] * weight[i] + bias[i];
         store(out + at, x);
       });
     });
   }
 };
-EXPORT(NormaliseRows, 1) EXPORT(NormaliseRows, 4)
+EXPORT(NormaliseRows, 1)
+EXPORT(NormaliseRows, 4)
 
 struct NormaliseRowsBackward {
   RowNorm norm;
@@ -76,7 +83,8 @@ struct NormaliseRowsBackward {
     });
   }
 };
-EXPORT(NormaliseRowsBackward, 1) EXPORT(NormaliseRowsBackward, 4)
+EXPORT(NormaliseRowsBackward, 1)
+EXPORT(NormaliseRowsBackward, 4)
 
 struct RowAffineBackward {
   View xs, gradient, moments, to_weight, to_bias;
@@ -85,13 +93,15 @@ struct RowAffineBackward {
   template <int V>
   DEVICE void run() const {
     Pack<V> by_weight = {}, by_bias = {};
-    if (matrix.has_work<V>()) gradient.typed([&](auto* gradient) {
-      matrix.for_each_row<V>([&](int row, int at) {
-        Pack<V> x = load<V>(xs.floats() + at), slope = load<V>(gradient + at);
-        Pack<2> of_row = load<2>(moments.floats() + 2 * row);
-        EACH(i, V) by_weight[i] += slope[i] * (x[i] - of_row[0]) * of_row[1], by_bias[i] += slope[i];
+    if (matrix.has_work<V>())
+      gradient.typed([&](auto* gradient) {
+        matrix.for_each_row<V>([&](int row, int at) {
+          Pack<V> x = load<V>(xs.floats() + at), slope = load<V>(gradient + at);
+          Pack<2> of_row = load<2>(moments.floats() + 2 * row);
+          EACH(i, V)
+            by_weight[i] += slope[i] * (x[i] - of_row[0]) * of_row[1], by_bias[i] += slope[i];
+        });
       });
-    });
     matrix.add_up(to_weight.floats(), by_weight);
     matrix.add_up(to_bias.floats(), by_bias);
   }

@@ -14,7 +14,8 @@ struct Image {
   DEVICE float reach(const View& map, int coordinate, int length, int stride) const {
     float sum = 0;
     int last = min(radius, length - 1 - coordinate);
-    for (int step = -min(radius, coordinate); step <= last; step++) sum += map.floats()[pixel() + step * stride];
+    for (int step = -min(radius, coordinate); step <= last; step++)
+      sum += map.floats()[pixel() + step * stride];
     return sum;
   }
 };
@@ -26,15 +27,16 @@ struct BoxAlongRows {
   template <int>
   DEVICE void run() const {
     int cols = image.grid.cols;
-    if (image.has_pixel()) out.floats()[image.pixel()] = image.reach(mask, thread_number() % cols, cols, 1);
+    if (image.has_pixel())
+      out.floats()[image.pixel()] = image.reach(mask, thread_number() % cols, cols, 1);
   }
 };
 EXPORT(BoxAlongRows, 1)
 
 DEVICE float sigmoid(float logit) { return 1 / (1 + expf(-logit)); }
 
-// Leaves each pixel's weight in `slope`, and sums for each image the cross-entropy, its weights, the
-// intersection and the union.
+// Leaves each pixel's weight in `slope`, and sums for each image the cross-entropy, its weights,
+// the intersection and the union.
 struct LossSums {
   View logits, mask, along_rows, slope, sums;
   Image image;
@@ -46,11 +48,14 @@ struct LossSums {
     Pack<4> terms = {};
     if (image.has_pixel()) {
       int at = image.pixel(), side = 2 * image.radius + 1;
-      float box = image.reach(along_rows, thread_number() / image.grid.cols, image.grid.rows, image.grid.cols);
+      float box = image.reach(along_rows, thread_number() / image.grid.cols, image.grid.rows,
+                              image.grid.cols);
       float logit = logits.floats()[at], truth = mask.floats()[at], belief = sigmoid(logit);
-      float weight = 1 + border_gain * fabsf(box / (side * side) - truth), bce_weight = weighted_bce ? weight : 1;
+      float weight = 1 + border_gain * fabsf(box / (side * side) - truth),
+            bce_weight = weighted_bce ? weight : 1;
       float entropy = fmaxf(logit, 0) - logit * truth + log1pf(expf(-fabsf(logit)));
-      terms = {bce_weight * entropy, bce_weight, weight * belief * truth, weight * (belief + truth - belief * truth)};
+      terms = {bce_weight * entropy, bce_weight, weight * belief * truth,
+               weight * (belief + truth - belief * truth)};
       slope.floats()[at] = weight;
     }
     EACH(i, 4) add_block_sum(sums.floats() + 4 * blockIdx.y + i, terms[i]);
@@ -69,7 +74,8 @@ struct LossSlope {
     int at = image.pixel(), batch = gridDim.y;
     Pack<4> sum = sums.get<4>(4 * blockIdx.y);
     float both = sum[2] + 1, either = sum[3] + 1;
-    float weight = slope.floats()[at], truth = mask.floats()[at], belief = sigmoid(logits.floats()[at]);
+    float weight = slope.floats()[at], truth = mask.floats()[at],
+          belief = sigmoid(logits.floats()[at]);
     float by_belief = weight * (both / either * (1 - truth) - truth) / either;
     float by_entropy = (weighted_bce ? weight : 1) * (belief - truth) / sum[1];
     slope.floats()[at] = (by_entropy + by_belief * belief * (1 - belief)) / batch;

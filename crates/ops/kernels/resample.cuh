@@ -41,7 +41,8 @@ struct Resample {
     xs.typed([&](auto* xs) {
       for (int index = threadIdx.x; index < from.cols * xs_taps * lanes; index += THREADS) {
         int col = index, lane = peel(col, lanes);
-        auto* top = xs + sample * from.rows * xs_row + place(col, xs_taps, xs_cell, width) + first + lane * V;
+        auto* top = xs + sample * from.rows * xs_row + place(col, xs_taps, xs_cell, width) + first +
+                    lane * V;
         Pack<V> sum = mix<V>(row_table, to.rows * out_taps, row, [&](unsigned source) {
           return load<V>(top + place(source, xs_taps, xs_row, xs_taps * width));
         });
@@ -51,7 +52,8 @@ struct Resample {
     __syncthreads();
 
     int out_cell = out_taps * out_taps * width, out_row = to.cols * out_cell;
-    int start = sample * to.rows * out_row + place(row, out_taps, out_row, out_taps * width) + first;
+    int start =
+        sample * to.rows * out_row + place(row, out_taps, out_row, out_taps * width) + first;
     for (int index = threadIdx.x; index < to.cols * out_taps * lanes; index += THREADS) {
       int col = index, lane = peel(col, lanes);
       Pack<V> sum = mix<V>(col_table, to.cols * out_taps, col, [&](unsigned source) {

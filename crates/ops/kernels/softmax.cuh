@@ -18,7 +18,8 @@ struct Softmax {
     peak = group_max(peak);
     for (int key = lane; key < width; key += WARP) sum += expf(own[key] * scale - peak);
     float log_sum = peak + logf(group_sum(sum));
-    for (int key = lane; key < width; key += WARP) shares.set<1>(row * width + key, {expf(own[key] * scale - log_sum)});
+    for (int key = lane; key < width; key += WARP)
+      shares.set<1>(row * width + key, {expf(own[key] * scale - log_sum)});
     if (lane == 0) log_sums.floats()[row] = log_sum;
   }
 };
@@ -55,7 +56,8 @@ struct AlongOutput {
     bool exists = row < batch * tokens * heads;
     float sum = 0;
     for (int channel = lane * V; exists && channel < width; channel += LANES * V) {
-      Pack<V> x = mixed.get<V>(row * width + channel), slope = gradient.get<V>(row * width + channel);
+      Pack<V> x = mixed.get<V>(row * width + channel),
+              slope = gradient.get<V>(row * width + channel);
       EACH(i, V) sum += x[i] * slope[i];
     }
     sum = group_sum(sum, LANES);

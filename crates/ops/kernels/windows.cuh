@@ -13,13 +13,15 @@ struct Windows {
   DEVICE int count() const { return batch * grid.rows * grid.cols; }
   DEVICE int cells() const { return batch * map.rows * map.cols; }
 
-  // Calls `visit` with each tap of a window and the cell under it, which is negative in the padding.
+  // Calls `visit` with each tap of a window and the cell under it, which is negative in the
+  // padding.
   template <class Visit>
   DEVICE void for_each_under(int window, Visit visit) const {
     int left = peel(window, grid.cols) * stride - 1, top = peel(window, grid.rows) * stride - 1;
     EACH(tap, 9) {
       int y = top + tap / 3, x = left + tap % 3;
-      visit(tap, within(y, map.rows) && within(x, map.cols) ? (window * map.rows + y) * map.cols + x : -1);
+      visit(tap, within(y, map.rows) && within(x, map.cols) ? (window * map.rows + y) * map.cols + x
+                                                            : -1);
     }
   }
 
@@ -30,7 +32,8 @@ struct Windows {
     int first_down = peel(row, stride), first_across = peel(col, stride);
     EACH(step, 9) {
       int down = first_down + step / 3 * stride, across = first_across + step % 3 * stride;
-      if (down < 3 && across < 3 && within(row - step / 3, grid.rows) && within(col - step % 3, grid.cols))
+      if (down < 3 && across < 3 && within(row - step / 3, grid.rows) &&
+          within(col - step % 3, grid.cols))
         visit((cell * grid.rows + row - step / 3) * grid.cols + col - step % 3, 3 * down + across);
     }
   }
@@ -94,7 +97,8 @@ struct MaxPool {
     xs.typed([&](auto* xs) {
       at.for_each_under(window, [&](int tap, int cell) {
         Pack<V> x = load<V>(xs + max(cell, 0) * at.width + channel);
-        EACH(i, V) if (cell >= 0 && (x[i] > best[i] || x[i] != x[i])) best[i] = x[i], best_tap[i] = tap;
+        EACH(i, V)
+          if (cell >= 0 && (x[i] > best[i] || x[i] != x[i])) best[i] = x[i], best_tap[i] = tap;
       });
     });
     out.set(thread_number() * V, best);
@@ -115,8 +119,10 @@ struct MaxPoolBackward {
     gradient.typed([&](auto* gradient) {
       at.for_each_over(cell, [&](int window, int tap) {
         Pack<V> slope = load<V>(gradient + window * at.width + channel);
-        Winners<V> best_tap = static_cast<Winners<V>*>(winners.data)[(window * at.width + channel) / V];
-        EACH(i, V) if (best_tap[i] == tap) sum[i] += slope[i];
+        Winners<V> best_tap =
+            static_cast<Winners<V>*>(winners.data)[(window * at.width + channel) / V];
+        EACH(i, V)
+          if (best_tap[i] == tap) sum[i] += slope[i];
       });
     });
     to_xs.set(cell * at.width + channel, sum);

@@ -30,6 +30,9 @@ pub(crate) trait Backend: Send + Sync {
     /// The address of a tensor's storage, once candle has finished writing it.
     fn address_of(&self, tensor: &Tensor) -> Result<usize>;
 
+    /// Starts to copy as many bytes into a dense array as it has, after all earlier kernels.
+    fn upload(&self, bytes: &[u8], array: &mut Array) -> Result<()>;
+
     /// Zeroes a dense array.
     fn clear(&self, array: &mut Array) -> Result<()>;
 

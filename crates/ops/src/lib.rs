@@ -56,7 +56,7 @@ pub use device::DeviceChoice;
 pub use engine::{Engine, KernelRun, PeakMemory};
 pub use error::{Error, Result};
 pub use init::Init;
-pub use op::adamw::{AdamW, AdamWConfig, Group};
+pub use op::adamw::{AdamW, AdamWConfig, Group, Update};
 pub use op::attention::self_attention;
 pub use op::batch_norm::BatchNorm;
 pub use op::convolution::Conv3x3;

@@ -14,7 +14,7 @@ use crate::{Error, Result, workers};
 /// Runs a model, owned or borrowed, whose weights no longer change. Threads can share it.
 pub struct Predictor<M = CodModel> {
     model: M,
-    program: Mutex<Program>,
+    program: Mutex<Program<1>>,
 }
 
 impl<M: Borrow<CodModel> + Sync> Predictor<M> {
@@ -45,12 +45,13 @@ impl<M: Borrow<CodModel> + Sync> Predictor<M> {
         let (model, photos) = (self.model(), photos.as_standard_layout());
         let input = Input::new(photos.as_slice().unwrap_or_default(), photos.shape());
         let mut program = self.program.lock().unwrap_or_else(PoisonError::into_inner);
-        let pending = program.run([input], |engine, [photos]| {
+        let pending = program.send([input])?.run(|engine, [photos]| {
             let cx = Context::inference(engine);
             model.logits(&cx, &model.standardise(&cx, &photos)?)
         })?;
-        let logits = pending.wait()?;
+        // The next thread can queue its photo behind this one.
         drop(program);
+        let logits = pending.wait()?;
 
         let (batch, height, width, _) = photos.dim();
         let is_finite = logits.iter().fold(true, |all, logit| all & logit.is_finite());

@@ -105,8 +105,8 @@ impl Benchmark {
             Mode::Train => {
                 let mut stepper = Stepper::new(&model, &train)?;
                 self.measure(&model, |step| {
-                    stepper.accumulate(&model, &batch, step)?;
-                    let is_sound = stepper.update(6e-5)?.gradient_norm.is_finite();
+                    let is_sound =
+                        stepper.step(&model, step, 6e-5, || Ok(&batch))?.gradient_norm.is_finite();
                     if is_sound { Ok(()) } else { Err(Error::Diverged { step }) }
                 })
             }

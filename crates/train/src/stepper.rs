@@ -1,7 +1,8 @@
 //! One update: forward, loss and backward for each batch, then AdamW.
 
+use std::borrow::Borrow;
+
 use padcod_data::Batch;
-use padcod_losses::Loss;
 use padcod_model::CodModel;
 use padcod_ops::{
     AdamW, AdamWConfig, Context, Group, Input, Pending, Program, noise_key, scale_and_shift,
@@ -12,11 +13,10 @@ use crate::{Result, TrainConfig};
 /// The optimiser and the device's program for one model: the inside of a training loop.
 pub struct Stepper {
     pub(crate) optimiser: AdamW,
-    program: Program,
-    losses: Vec<Pending>,
-    loss: Loss,
-    seed: u64,
-    max_norm: Option<f32>,
+    program: Program<3>,
+    config: TrainConfig,
+    /// Whether the next batch is on the device already.
+    is_ahead: bool,
 }
 
 /// What one update found.
@@ -29,7 +29,7 @@ pub struct StepOutcome {
 }
 
 impl Stepper {
-    /// A stepper for `model`, which every later call must be given too.
+    /// A stepper for `model`, which every step must be given too.
     pub fn new(model: &CodModel, config: &TrainConfig) -> Result<Self> {
         let optimiser = AdamW::new(model.parameters(), |entry| Group {
             rate_scale: 1.0,
@@ -38,51 +38,63 @@ impl Stepper {
         Ok(Self {
             optimiser,
             program: Program::new(model.engine()),
-            losses: Vec::new(),
-            loss: config.loss,
-            seed: config.seed,
-            max_norm: (config.clip > 0.0).then_some(config.clip as f32),
+            config: config.clone(),
+            is_ahead: false,
         })
     }
 
-    /// Adds the gradient of one batch to those of the update after `step` others.
-    pub fn accumulate(&mut self, model: &CodModel, batch: &Batch, step: u64) -> Result<()> {
+    /// Makes the update after `done` others, at the learning rate `rate`. It takes one batch more
+    /// than it needs, and sends that to the device while the update is computed.
+    pub fn step<B: Borrow<Batch>>(
+        &mut self,
+        model: &CodModel,
+        done: u64,
+        rate: f64,
+        mut next_batch: impl FnMut() -> Result<B>,
+    ) -> Result<StepOutcome> {
+        let TrainConfig { accumulate: passes, clip, .. } = self.config;
+        let mut losses = Vec::new();
+        for _ in 0..passes {
+            if !std::mem::take(&mut self.is_ahead) {
+                self.send(next_batch()?.borrow(), done)?;
+            }
+            losses.push(self.accumulate(model)?);
+        }
+        let max_norm = (clip > 0.0).then_some(clip as f32);
+        let update =
+            self.optimiser.start_update(AdamWConfig { rate: rate as f32, max_norm, passes })?;
+        self.send(next_batch()?.borrow(), done + 1)?;
+        self.is_ahead = true;
+
+        let gradient_norm = self.optimiser.finish_update(update)?;
+        let total: f32 = losses.into_iter().map(|loss| Ok(loss.wait()?[0])).sum::<Result<_>>()?;
+        Ok(StepOutcome { loss: total / passes as f32, gradient_norm })
+    }
+
+    fn send(&mut self, batch: &Batch, step: u64) -> Result<()> {
         let (photos, masks) = (batch.photos.as_standard_layout(), batch.masks.as_standard_layout());
-        let keys: Vec<u32> =
-            batch.sample_ids.iter().map(|&sample| noise_key(self.seed, step, sample)).collect();
-        let (mask_dims, key_dims) = ([masks.shape(), &[1]].concat(), [keys.len()]);
-        let inputs = [
+        let keys: Vec<u32> = batch
+            .sample_ids
+            .iter()
+            .map(|&sample| noise_key(self.config.seed, step, sample))
+            .collect();
+        self.program.send([
             Input::new(photos.as_slice().unwrap_or_default(), photos.shape()),
-            Input::new(masks.as_slice().unwrap_or_default(), &mask_dims),
-            Input::new(&keys, &key_dims),
-        ];
-        let loss = self.program.run(inputs, |engine, [photos, masks, keys]| {
-            let cx = Context::training(engine, &keys)?.recording(model.parameters());
-            let logits = model.logits(&cx, &model.standardise(&cx, &photos)?)?;
-            let loss = self.loss.forward(
-                &cx,
-                &logits,
-                &scale_and_shift(&cx, &masks, &[1.0 / 255.0], &[0.0])?,
-            )?;
-            self.optimiser.accumulate(cx, &loss)?;
-            Ok(loss)
-        })?;
-        self.losses.push(loss);
+            Input::new(masks.as_slice().unwrap_or_default(), &[masks.shape(), &[1]].concat()),
+            Input::new(&keys, &[keys.len()]),
+        ])?;
         Ok(())
     }
 
-    /// Applies the mean of the gradients since the last update, at this learning rate.
-    pub fn update(&mut self, rate: f64) -> Result<StepOutcome> {
-        let passes = self.losses.len();
-        let gradient_norm = self.optimiser.update(AdamWConfig {
-            rate: rate as f32,
-            max_norm: self.max_norm,
-            passes,
-        })?;
-        let mut loss = 0.0;
-        for pending in self.losses.drain(..) {
-            loss += pending.wait()?[0] / passes as f32;
-        }
-        Ok(StepOutcome { loss, gradient_norm })
+    /// Starts to add the gradient of the batch on the device, and returns its loss.
+    fn accumulate(&mut self, model: &CodModel) -> Result<Pending> {
+        Ok(self.program.run(|engine, [photos, masks, keys]| {
+            let cx = Context::training(engine, &keys)?.recording(model.parameters());
+            let logits = model.logits(&cx, &model.standardise(&cx, &photos)?)?;
+            let masks = scale_and_shift(&cx, &masks, &[1.0 / 255.0], &[0.0])?;
+            let loss = self.config.loss.forward(&cx, &logits, &masks)?;
+            self.optimiser.accumulate(cx, &loss)?;
+            Ok(loss)
+        })?)
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Schedule;
 use crate::run_folder::{CONFIG, Log, RunFolder};
-use crate::{Error, Event, Recipe, Result, Start, Stepper, TrainConfig, Validation};
+use crate::{Error, Event, Recipe, Result, Start, StepOutcome, Stepper, TrainConfig, Validation};
 
 /// A checkpoint is written after each epoch, and within one after this long.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
@@ -111,19 +111,8 @@ impl<'a> Trainer<'a> {
             unpaired_masks: dataset.unpaired_masks(),
         };
         let log = folder.log_after(start_step)?;
-        let accumulate = config.accumulate;
-        Run {
-            state,
-            folder,
-            schedule,
-            accumulate,
-            loader,
-            validation,
-            log,
-            observer,
-            stopping: false,
-        }
-        .run(start)
+        Run { state, folder, schedule, loader, validation, log, observer, stopping: false }
+            .run(start)
     }
 }
 
@@ -184,7 +173,6 @@ struct Run<'a> {
     state: State,
     folder: RunFolder,
     schedule: Schedule,
-    accumulate: usize,
     loader: Loader,
     validation: Dataset,
     log: Log,
@@ -234,11 +222,9 @@ impl Run<'_> {
     /// One update; returns whether it was applied.
     fn step(&mut self) -> Result<bool> {
         let (State { model, stepper, progress }, started) = (&mut self.state, Instant::now());
-        for _ in 0..self.accumulate {
-            stepper.accumulate(model, &self.loader.next_batch()?, progress.step)?;
-        }
         let lr = self.schedule.rate(progress.step);
-        let crate::StepOutcome { loss, gradient_norm } = stepper.update(lr)?;
+        let StepOutcome { loss, gradient_norm } =
+            stepper.step(model, progress.step, lr, || Ok(self.loader.next_batch()?))?;
         progress.step += 1;
         progress.skipped += u64::from(!gradient_norm.is_finite());
         let (step, seconds) = (progress.step, started.elapsed().as_secs_f64());

@@ -45,6 +45,11 @@ impl Backend for Cpu {
         }
     }
 
+    fn upload(&self, bytes: &[u8], array: &mut Array) -> Result<()> {
+        bytes_mut(array).copy_from_slice(bytes);
+        Ok(())
+    }
+
     fn clear(&self, array: &mut Array) -> Result<()> {
         bytes_mut(array).par_chunks_mut(8 * TASK).for_each(|bytes| bytes.fill(0));
         Ok(())
@@ -75,7 +80,7 @@ fn peak_resident_bytes() -> Option<usize> {
     None
 }
 
-pub(crate) fn bytes_mut(array: &mut Array) -> &mut [u8] {
+fn bytes_mut(array: &mut Array) -> &mut [u8] {
     assert!(array.layout().is_contiguous());
     let length = array.bytes().len();
     // SAFETY: a dense view covers exactly these bytes, which its memory keeps alive. It is a

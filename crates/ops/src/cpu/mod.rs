@@ -22,7 +22,7 @@ mod winograd;
 
 use std::ops::Range;
 
-pub(crate) use memory::{Cpu, bytes_mut};
+pub(crate) use memory::Cpu;
 use rayon::prelude::*;
 
 use crate::{Engine, Result};

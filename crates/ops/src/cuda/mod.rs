@@ -213,6 +213,11 @@ impl Backend for Cuda {
         Ok(address.ok_or_else(unreadable)? as usize)
     }
 
+    fn upload(&self, bytes: &[u8], array: &mut Array) -> Result<()> {
+        self.card.context.bind_to_thread()?;
+        self.card.pinned.upload(&self.card.stream, bytes, array)
+    }
+
     fn clear(&self, array: &mut Array) -> Result<()> {
         let (address, bytes) = (array.address() as sys::CUdeviceptr, array.bytes().len());
         self.enqueue(Vec::new(), vec![array.clone()], |stream| {

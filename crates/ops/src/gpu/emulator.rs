@@ -46,6 +46,10 @@ impl Backend for Emulator {
         Cpu.address_of(tensor)
     }
 
+    fn upload(&self, bytes: &[u8], array: &mut Array) -> Result<()> {
+        Cpu.upload(bytes, array)
+    }
+
     fn clear(&self, array: &mut Array) -> Result<()> {
         Cpu.clear(array)
     }

@@ -4,7 +4,9 @@ use candle_core::{DType, Tensor};
 
 use crate::backend::Kernel;
 use crate::parameters::BLOCK;
-use crate::{Array, Context, Declaration, Engine, Input, Parameters, Program, Result, Value};
+use crate::{
+    Array, Context, Declaration, Engine, Input, Parameters, Pending, Program, Result, Value,
+};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 const EPS: f32 = 1e-8;
@@ -76,7 +78,14 @@ pub struct AdamW {
     engine: Engine,
     state: State,
     updates: u64,
-    program: Program,
+    program: Program<1>,
+}
+
+/// An update that the device may still be computing.
+#[must_use]
+pub struct Update {
+    squared_norm: Pending,
+    gradient_scale: f32,
 }
 
 impl AdamW {
@@ -111,9 +120,8 @@ impl AdamW {
         self.engine.tensor_of(&self.state.gradient, DType::F32)
     }
 
-    /// Applies and clears the sum, and returns the norm of the mean gradient before clipping.
-    /// If that is not finite, nothing else has changed.
-    pub fn update(&mut self, config: AdamWConfig) -> Result<f32> {
+    /// Starts to apply and clear the sum.
+    pub fn start_update(&mut self, config: AdamWConfig) -> Result<Update> {
         let count = self.updates as f64 + 1.0;
         let step = Step {
             rate: config.rate,
@@ -124,19 +132,21 @@ impl AdamW {
             gradient_scale: (config.passes.max(1) as f32).recip(),
         };
         let numbers: &[f32] = bytemuck::cast_slice(std::slice::from_ref(&step));
-        let squared =
-            self.program.run([Input::new(numbers, &[numbers.len()])], |engine, [step]| {
-                let squared_norm = engine.empty(&[1], DType::F32)?;
-                engine.run(SquaredNorm { xs: &self.state.gradient, out: squared_norm.clone() })?;
-                let state = self.state.clone();
-                engine.run(AdamWUpdate {
-                    state,
-                    step: &step.array,
-                    squared_norm: &squared_norm,
-                })?;
-                Ok(Value::untracked(squared_norm))
-            })?;
-        let norm = squared.wait()?[0].sqrt() * step.gradient_scale;
+        let program = self.program.send([Input::new(numbers, &[numbers.len()])])?;
+        let squared_norm = program.run(|engine, [step]| {
+            let squared_norm = engine.empty(&[1], DType::F32)?;
+            engine.run(SquaredNorm { xs: &self.state.gradient, out: squared_norm.clone() })?;
+            let state = self.state.clone();
+            engine.run(AdamWUpdate { state, step: &step.array, squared_norm: &squared_norm })?;
+            Ok(Value::untracked(squared_norm))
+        })?;
+        Ok(Update { squared_norm, gradient_scale: step.gradient_scale })
+    }
+
+    /// Waits for an update, and returns the norm of the mean gradient before clipping. If that is not
+    /// finite, no weight and no moment has changed.
+    pub fn finish_update(&mut self, update: Update) -> Result<f32> {
+        let norm = update.squared_norm.wait()?[0].sqrt() * update.gradient_scale;
         self.updates += u64::from(norm.is_finite());
         Ok(norm)
     }
@@ -186,21 +196,26 @@ mod tests {
             let (mut expected, mut mean, mut square, mut count) = ([1.0; 2], 0.0, 0.0, 0);
             for (index, slopes) in updates.into_iter().enumerate() {
                 for &slope in slopes {
-                    let pass = program.run([Input::new(&[slope], &[1])], |engine, [slope]| {
-                        let cx = Context::inference(engine).recording(&parameters);
-                        let loss = multiply(
-                            &cx,
-                            &crate::concat(&cx, [&weights[0], &weights[1]], 0)?,
-                            &slope,
-                        )?;
-                        optimiser.accumulate(cx, &loss).map(|()| slope)
-                    });
+                    let pass = program.send([Input::new(&[slope], &[1])]).unwrap().run(
+                        |engine, [slope]| {
+                            let cx = Context::inference(engine).recording(&parameters);
+                            let loss = multiply(
+                                &cx,
+                                &crate::concat(&cx, [&weights[0], &weights[1]], 0)?,
+                                &slope,
+                            )?;
+                            optimiser.accumulate(cx, &loss).map(|()| slope)
+                        },
+                    );
                     assert_eq!(pass.unwrap().wait().unwrap(), [slope]);
                 }
                 let rate = 0.1 / (index + 1) as f32;
-                let norm = optimiser
-                    .update(AdamWConfig { rate, max_norm: Some(2.0), passes: slopes.len() })
-                    .unwrap();
+                let update = optimiser.start_update(AdamWConfig {
+                    rate,
+                    max_norm: Some(2.0),
+                    passes: slopes.len(),
+                });
+                let norm = optimiser.finish_update(update.unwrap()).unwrap();
 
                 let slope = f64::from(slopes.iter().sum::<f32>()) / slopes.len() as f64;
                 assert_eq!(norm.is_finite(), slope.is_finite());

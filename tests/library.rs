@@ -48,7 +48,7 @@ fn stop_at(last: u64) -> impl FnMut(&Event) -> ControlFlow<()> {
 }
 
 fn message<T: std::fmt::Debug>(result: Result<T, impl ToString>) -> String {
-    result.err().expect("it should fail").to_string()
+    result.expect_err("it should fail").to_string()
 }
 
 #[test]

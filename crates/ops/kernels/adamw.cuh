@@ -9,7 +9,8 @@ struct SquaredNorm {
   template <int V>
   DEVICE void run() const {
     float sum = 0;
-    _Pragma("unroll 4") for (int at = thread_number(); at < count / V; at += gridDim.x * THREADS) {
+#pragma unroll 4
+    for (int at = thread_number(); at < count / V; at += gridDim.x * THREADS) {
       Pack<V> x = load<V>(xs.floats() + at * V);
       EACH(i, V) sum += x[i] * x[i];
     }

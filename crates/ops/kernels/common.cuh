@@ -187,8 +187,9 @@ struct Columns {
   template <int V, class Body>
   DEVICE void for_each_row(Body body) const {
     int depth = THREADS / lanes;
-    _Pragma("unroll 2") for (int row = blockIdx.x * depth + threadIdx.x / lanes; row < rows;
-                             row += gridDim.x * depth) body(row, row * width + channel<V>());
+#pragma unroll 2
+    for (int row = blockIdx.x * depth + threadIdx.x / lanes; row < rows; row += gridDim.x * depth)
+      body(row, row * width + channel<V>());
   }
 
   // Adds the block's partial sums to `total`. All its threads must call it.

@@ -55,8 +55,8 @@ struct Sampler {
     int first_cell = own.row / queries.cells * levels.cells;
     for (int level = 0; level < levels.count; level++) {
       Grid grid = levels.grids[level];
-      _Pragma("unroll 2") for (int sample = level * points; sample < (level + 1) * points;
-                               sample++) {
+#pragma unroll 2
+      for (int sample = level * points; sample < (level + 1) * points; sample++) {
         float x = own.u * grid.cols + own.offsets[2 * sample] - 0.5f;
         float y = own.v * grid.rows + own.offsets[2 * sample + 1] - 0.5f;
         Corners corners;

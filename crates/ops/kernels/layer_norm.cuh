@@ -12,9 +12,9 @@ struct RowNorm {
 
   template <int V, class Body>
   DEVICE void for_each_channel(Body body) const {
-    _Pragma("unroll 4") for (int channel = threadIdx.x % WARP * V; channel < width;
-                             channel += WARP * V)
-        body(channel, row() * width + channel, load<V>(xs.floats() + row() * width + channel));
+#pragma unroll 4
+    for (int channel = threadIdx.x % WARP * V; channel < width; channel += WARP * V)
+      body(channel, row() * width + channel, load<V>(xs.floats() + row() * width + channel));
   }
 
   // The row's mean and inverse deviation.

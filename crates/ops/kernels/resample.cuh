@@ -17,7 +17,8 @@ struct Resample {
     const unsigned *starts = static_cast<unsigned*>(table.data), *terms = starts + outputs + 1;
     Pack<V> sum = {};
     int end = starts[at + 1];
-    _Pragma("unroll 3") for (int term = starts[at]; term < end; term++) {
+#pragma unroll 3
+    for (int term = starts[at]; term < end; term++) {
       Pack<V> x = read(terms[2 * term]);
       EACH(i, V) sum[i] += __uint_as_float(terms[2 * term + 1]) * x[i];
     }

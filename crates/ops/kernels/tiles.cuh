@@ -84,10 +84,15 @@ DEVICE void pin(Sums& sums) {
       "+f"(sums[at + 5]), "+f"(sums[at + 6]), "+f"(sums[at + 7])
 
 template <bool TRANSPOSED, bool ADD>
-DEVICE void multiply(Sums& sums, Operand& left, Tile& right) {
+DEVICE void multiply(Sums& sums, Operand left, Tile& right) {
   // 128-byte swizzling, and 1024 bytes from one group of eight rows to the next; all in 16s.
   unsigned long long tile = 1ull << 62 | 64ull << 32 | 64ull << 16 | shared_address(&right) >> 4;
   if (ADD) pin(sums);
+  // ptxas 13.0 reuses the registers of a loop-invariant left side and never restores them. This
+  // changes nothing, as a shared address has no such high bits, but the side is no longer
+  // invariant.
+  if (!ADD)
+    EACH(pair, 16) left.pairs[pair] ^= shared_address(&right) >> 24;
   EACH(pair, 16) asm volatile("" : "+r"(left.pairs[pair])::"memory");
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   EACH(step, 4) {
@@ -118,7 +123,7 @@ template <class... All>
 DEVICE void settle(All&...) {}
 
 template <bool TRANSPOSED, bool ADD>
-DEVICE void multiply(Sums& sums, Operand& left, Tile& right) {
+DEVICE void multiply(Sums& sums, Operand left, Tile& right) {
   if (!ADD) sums = {};
 #ifdef __CUDACC__
   int row = threadIdx.x % 8, low = threadIdx.x / 8 % 2, high = threadIdx.x / 16 % 2;

@@ -1,10 +1,13 @@
 //! Choosing a device by name.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::str::FromStr;
+use std::sync::Mutex;
 
 use candle_core::Device;
 
-use crate::{Error, Result};
+use crate::{Error, Result, lock};
 
 /// A device as a user names it: `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,9 +25,9 @@ impl DeviceChoice {
     /// Opens the device. A GPU that was asked for and cannot be had is an error.
     pub fn open(self) -> Result<Device> {
         match self {
-            Self::Auto => Ok(Device::new_cuda(0).unwrap_or(Device::Cpu)),
+            Self::Auto => Ok(open_gpu(0).unwrap_or(Device::Cpu)),
             Self::Cpu => Ok(Device::Cpu),
-            Self::Cuda(number) => Device::new_cuda(number).map_err(|error| {
+            Self::Cuda(number) => open_gpu(number).map_err(|error| {
                 Error::Unsupported(if candle_core::utils::cuda_is_available() {
                     format!("cannot open GPU {number}: {error}; check that nvidia-smi lists it")
                 } else {
@@ -33,6 +36,16 @@ impl DeviceChoice {
             }),
         }
     }
+}
+
+/// Each GPU is opened once: candle treats two openings as two devices, and opening one again would
+/// spoil a graph that another thread is recording.
+fn open_gpu(number: usize) -> candle_core::Result<Device> {
+    static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    Ok(match lock(&OPEN).entry(number) {
+        Entry::Occupied(entry) => entry.get().clone(),
+        Entry::Vacant(entry) => entry.insert(Device::new_cuda(number)?).clone(),
+    })
 }
 
 impl FromStr for DeviceChoice {

@@ -57,6 +57,11 @@ impl Blas {
             .entry(Key(sides, [product.bias.is_some(), product.addend.is_some()]))
         {
             Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(_) if cuda.recording.is_some() => {
+                return Err(Error::Unsupported(
+                    "a program must run the same products each time".into(),
+                ));
+            }
             Entry::Vacant(entry) => {
                 let mut plan = Plan::new(entry.key(), product)?;
                 plan.choose(self.handle.0, entry.key(), cuda, product, engine)?;

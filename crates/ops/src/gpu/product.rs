@@ -1,6 +1,7 @@
 //! Matrix products, described as a BLAS needs them.
 
 use super::{Gpu, OnGpu};
+use crate::op::elementwise::Combine;
 use crate::op::linear::Matmul;
 use crate::{Array, Engine, Result};
 
@@ -66,9 +67,20 @@ impl Product {
 
 impl OnGpu for Matmul<'_> {
     fn on_gpu(self, gpu: &dyn Gpu, engine: &Engine) -> Result<()> {
-        debug_assert!(self.addend.is_none() || !self.out.add);
-        let addend = self.addend.or(self.out.add.then_some(&self.out.array)).cloned();
-        let plain = Product::new(self.left, self.right, &self.out.array)?;
-        gpu.multiply(Product { bias: self.bias.cloned(), addend, ..plain }, engine)
+        let Self { left, right, bias, addend, out } = self;
+        let (plain, sum) = (Product::new(left, right, &out.array)?, out.array.clone());
+        // cuBLASLt adds a bias only to matrices of whole 16-byte pieces. Otherwise the sum starts from it.
+        let is_round = |bias: &Array| {
+            let sizes = [left.width(), right.width(), bias.layout().start_offset()];
+            left.rows() > 1 && sizes.iter().all(|size| size.is_multiple_of(8))
+        };
+        if let Some(bias) = bias.filter(|bias| !is_round(bias)) {
+            Combine { xs: &bias.broadcast(sum.dims())?, factor: None, addend, out }
+                .on_gpu(gpu, engine)?;
+            return gpu.multiply(Product { addend: Some(sum), ..plain }, engine);
+        }
+        debug_assert!(addend.is_none() || !out.add);
+        let addend = addend.cloned().or(out.add.then_some(sum));
+        gpu.multiply(Product { bias: bias.cloned(), addend, ..plain }, engine)
     }
 }

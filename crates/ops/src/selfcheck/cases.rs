@@ -37,6 +37,7 @@ pub const CASES: &[Case] = &[
     case("linear, odd", &[&[2, 7, 5]], |vb| dense_layer(5, 3, vb)),
     case("linear, long", &[&[2, 700, 40]], |vb| dense_layer(40, 72, vb)),
     case("linear, wide", &[&[1, 9, 24]], |vb| dense_layer(24, 600, vb)),
+    case("linear, one output", &[&[2, 40, 64]], |vb| dense_layer(64, 1, vb)),
     case("linear, frozen", &[&[2, 7, 16]], |vb| dense_layer(16, 24, &vb.frozen(true))),
     case("linear, two side by side", &[&[2, 7, 8]], |vb| {
         let (first, second) = (Linear::new(8, 16, &vb.pp("a")), Linear::new(8, 8, &vb.pp("b")));

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use image::codecs::png::PngEncoder;
+use image::error::UnsupportedErrorKind;
 use image::{
     DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageError, ImageFormat,
     ImageReader, Limits,
@@ -21,7 +22,14 @@ pub(crate) fn decode(path: &Path) -> Result<DynamicImage> {
     if has_unreadable_extension(path) {
         return Err(Error::UnsupportedFormat(path.to_owned()));
     }
-    let undecodable = |cause: ImageError| Error::Decode { path: path.to_owned(), cause };
+    let undecodable = |cause| match cause {
+        ImageError::Unsupported(cause)
+            if !matches!(cause.kind(), UnsupportedErrorKind::Format(_)) =>
+        {
+            Error::UnsupportedFeature { path: path.to_owned(), cause }
+        }
+        cause => Error::Decode { path: path.to_owned(), cause },
+    };
     let mut reader = ImageReader::open(path)
         .and_then(ImageReader::with_guessed_format)
         .map_err(Error::reading(path))?;

@@ -35,7 +35,15 @@ pub enum Error {
     /// A picture's format has no decoder, such as HEIC or camera raw.
     #[error("{0} is in a format that cannot be read; convert it to JPEG, PNG, WebP, TIFF or BMP")]
     UnsupportedFormat(PathBuf),
-    /// A picture is damaged, or uses a feature that its decoder lacks.
+    /// A picture uses a feature that its decoder lacks, such as grey with alpha in a TIFF.
+    #[error("{path} uses a colour type or feature that cannot be read; convert it to PNG")]
+    UnsupportedFeature {
+        /// The picture.
+        path: PathBuf,
+        /// What the decoder said.
+        cause: image::error::UnsupportedError,
+    },
+    /// A picture is damaged.
     #[error("cannot decode {path}: {}; save it again or remove it", cause.to_string().trim_end())]
     Decode {
         /// The picture.
@@ -76,6 +84,12 @@ pub enum Error {
          save the mask with the object in white on opaque black"
     )]
     AmbiguousAlpha(PathBuf),
+    /// A mask is many-coloured, or mostly textured mid-tones.
+    #[error(
+        "{0} looks like a photo, not a mask; are the folders swapped? \
+         If not, save the mask with the object in white and all else in black"
+    )]
+    PhotoAsMask(PathBuf),
     /// A mask's aspect differs from its photo's.
     #[error("{mask} is {mask_size} but {photo} is {photo_size}; they must show the same frame")]
     AspectMismatch {

@@ -28,6 +28,7 @@ mod pairing;
 mod photo;
 mod random;
 mod resize;
+mod shading;
 mod size;
 mod synth;
 

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use crate::{Error, Result};
 
-const READABLE: &[&str] = &["bmp", "jfif", "jpe", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
+const READABLE: &[&str] =
+    &["bmp", "jfif", "jpe", "jpeg", "jpg", "mpo", "png", "tif", "tiff", "webp"];
 
 /// Pictures that have no decoder. They are listed like the others, so that they fail by name.
 const UNREADABLE: &[&str] = &[
@@ -26,7 +28,7 @@ pub(crate) struct Picture {
 impl Picture {
     /// The stem as text, with `/` between folders on every system.
     pub fn name(&self) -> String {
-        let parts: Vec<_> = self.stem.iter().map(OsStr::to_string_lossy).collect();
+        let parts: Vec<_> = self.stem.iter().map(as_text).collect();
         parts.join("/")
     }
 
@@ -36,27 +38,41 @@ impl Picture {
     }
 }
 
+/// Writes bytes that are not UTF-8 as `\xe9`, so that distinct names stay distinct.
+fn as_text(name: &OsStr) -> String {
+    let chunks = name.as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
 /// Every picture in `folder` and its sub-folders, in name order. There is at least one.
 pub(crate) fn pictures_in(folder: &Path) -> Result<Vec<Picture>> {
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut pictures = Vec::new();
     for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_junk(entry.file_name())) {
-        let entry = entry.map_err(|error| {
-            let path = error.path().unwrap_or(folder).to_owned();
-            let cause = error.into_io_error();
-            let cause = cause.unwrap_or_else(|| std::io::Error::other("its links form a loop"));
-            Error::Read { path, cause }
-        })?;
-        let path = entry.path();
-        let is_picture = has_extension(path, READABLE) || has_unreadable_extension(path);
-        if entry.depth() > 0 && entry.file_type().is_file() && is_picture {
-            let stem = path.strip_prefix(folder).unwrap_or(path).with_extension("");
-            pictures.push(Picture { path: entry.into_path(), stem });
+        let path = match entry {
+            Ok(entry) if entry.depth() > 0 && entry.file_type().is_file() => entry.into_path(),
+            Ok(_) => continue,
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                // A broken link is listed like a file, so that a picture fails alone when opened.
+                if error.depth() == 0 || !path.is_symlink() || path.exists() {
+                    let cause = error.into_io_error();
+                    let cause = cause.unwrap_or_else(|| io::Error::other("its links form a loop"));
+                    return Err(Error::Read { path, cause });
+                }
+                path
+            }
+        };
+        if is_picture(&path) {
+            let stem = path.strip_prefix(folder).unwrap_or(&path).with_extension("");
+            pictures.push(Picture { path, stem });
         }
     }
     if pictures.is_empty() {
         return Err(Error::NoPictures(folder.to_owned()));
     }
+    // The walk gives broken links out of order.
+    pictures.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(pictures)
 }
 
@@ -81,6 +97,11 @@ pub(crate) fn index_by<'a>(
 /// Hidden files, such as `.DS_Store` and `._moth.jpg`, and the folder that macOS adds to archives.
 pub(crate) fn is_junk(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name.eq_ignore_ascii_case("__MACOSX")
+}
+
+fn is_picture(path: &Path) -> bool {
+    !path.file_name().is_some_and(is_junk)
+        && (has_extension(path, READABLE) || has_unreadable_extension(path))
 }
 
 pub(crate) fn has_unreadable_extension(path: &Path) -> bool {

@@ -7,7 +7,7 @@ use image::DynamicImage;
 use ndarray::{Array2, ArrayView2};
 
 use crate::map::into_grey;
-use crate::{Error, Result, Size, codec, resize_grey};
+use crate::{Error, Result, Size, codec, resize_grey, shading};
 
 /// A mask with more distinct values than this is shaded, not numbered.
 const FEW: usize = 16;
@@ -22,20 +22,27 @@ pub struct Mask {
 
 impl Mask {
     /// Reads a mask saved as grey levels, as black and one other value or colour, or as one
-    /// colour with the shape in alpha. Class or instance numbers are an error.
+    /// colour with the shape in alpha. Class or instance numbers, and photos, are an error.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let image = move_shape_out_of_alpha(codec::decode(path)?, path)?;
         let values = Values::of(&image);
-        let pixels = if values.is_two_tone() && !values.is_black_and_white() {
-            not_black(&image)
-        } else {
-            into_grey(image)
-        };
+        if values.is_two_tone() {
+            let is_plain = values.is_black_and_white();
+            return Ok(if is_plain { into_grey(image) } else { not_black(&image) }.into());
+        }
+        let pixels = into_grey(image.clone());
+        if !values.are_few() && shading::is_photo(&image, pixels.view()) {
+            return Err(Error::PhotoAsMask(path.to_owned()));
+        }
+        let ambiguous = |values| Error::AmbiguousMask { path: path.to_owned(), values };
+        if let Some(levels) = shading::unclear_levels(pixels.view()) {
+            let levels = levels.iter().map(u8::to_string).collect();
+            return Err(ambiguous(if values.are_few() { values.names() } else { levels }));
+        }
         // Grey levels that never reach the upper half would be scored as an empty mask.
-        let is_dark = || pixels.iter().all(|&byte| byte <= 128);
-        if !values.is_two_tone() && (values.are_labels() || is_dark()) {
-            return Err(Error::AmbiguousMask { path: path.to_owned(), values: values.names() });
+        if values.are_labels() || pixels.iter().all(|&byte| byte <= 128) {
+            return Err(ambiguous(values.names()));
         }
         Ok(Self { pixels })
     }
@@ -117,6 +124,10 @@ impl Values {
         self.colours.iter().filter(|&&colour| colour != BLACK)
     }
 
+    fn are_few(&self) -> bool {
+        self.colours.len() <= FEW
+    }
+
     fn is_two_tone(&self) -> bool {
         self.not_black().count() <= 1
     }
@@ -129,7 +140,7 @@ impl Values {
     fn are_labels(&self) -> bool {
         let is_number = |&colour: &Colour| usize::from(colour[0]) <= FEW || colour == self.white;
         let are_numbers = self.colours.contains(&BLACK) && self.colours.iter().all(is_number);
-        self.colours.len() <= FEW && (are_numbers || !self.colours.iter().all(is_grey))
+        self.are_few() && (are_numbers || !self.colours.iter().all(is_grey))
     }
 
     fn names(&self) -> Vec<String> {

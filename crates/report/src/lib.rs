@@ -14,6 +14,7 @@ mod table;
 
 pub use evaluation::{Evaluation, ImageScores, score_folders, score_prediction};
 pub use sheet::{SheetRow, picture_sheet};
+pub use table::check_csv_path;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
@@ -33,6 +34,11 @@ pub enum Error {
         /// What is wrong with it.
         cause: padcod_metrics::Error,
     },
+    /// Writing a table would replace a file of another kind.
+    #[error(
+        "{0} already exists and is not a table of scores; choose another name for the CSV file"
+    )]
+    NotScores(std::path::PathBuf),
     /// There is nothing to report on.
     #[error("a report needs at least one image")]
     NoImages,

@@ -8,7 +8,8 @@ use ndarray::{Array2, Array3, array, s};
 use padcod_data::{Mask, Photo, Size, save_map};
 use padcod_metrics::Scores;
 use padcod_report::{
-    Error, Evaluation, ImageScores, SheetRow, picture_sheet, score_folders, score_prediction,
+    Error, Evaluation, ImageScores, SheetRow, check_csv_path, picture_sheet, score_folders,
+    score_prediction,
 };
 use tempfile::TempDir;
 
@@ -74,6 +75,26 @@ fn stems_stay_text_in_csv() {
          '=1+1,1.0,0.5,0.25,0.125\n\
          \"a,b\",1.0,0.5,0.25,0.125\n"
     );
+}
+
+#[test]
+fn a_csv_replaces_only_an_empty_file_or_an_earlier_table() {
+    let scores = Scores { s_measure: 1.0, e_mean: 1.0, weighted_f: 1.0, mae: 0.0 };
+    let image = ImageScores { stem: "a".into(), scores, empty_mask: false, resized: false };
+    let evaluation = Evaluation::new(vec![image]).unwrap();
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("model.safetensors");
+    check_csv_path(&path).unwrap();
+    for other in [&b"\xff\0weights"[..], b"stem,size\n"] {
+        fs::write(&path, other).unwrap();
+        let message = evaluation.write_csv(&path).unwrap_err().to_string();
+        assert!(message.contains("model.safetensors") && message.contains("another name"));
+        assert_eq!(fs::read(&path).unwrap(), other);
+    }
+    fs::write(&path, "").unwrap();
+    evaluation.write_csv(&path).unwrap();
+    evaluation.write_csv(&path).unwrap();
+    assert!(matches!(check_csv_path(&folder), Err(Error::NotScores(_))));
 }
 
 #[test]

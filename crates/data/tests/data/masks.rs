@@ -70,6 +70,61 @@ fn labels_are_an_error_that_names_them() {
     }
 }
 
+/// A 128x128 picture whose level depends on the place.
+fn shaded(level: impl Fn(f32, f32) -> f32) -> DynamicImage {
+    GrayImage::from_fn(128, 128, |x, y| Luma([level(x as f32, y as f32).round() as u8])).into()
+}
+
+fn two_discs(left: f32, right: f32) -> DynamicImage {
+    let disc = |x: f32, y: f32| f32::from(x.hypot(y - 64.0) < 20.0);
+    shaded(|x, y| left * disc(x - 32.0, y) + right * disc(x - 96.0, y))
+}
+
+#[test]
+fn flat_mid_greys_are_an_error_that_names_them() {
+    let cases = [
+        (two_discs(85.0, 170.0), "moth.png", "0, 85, 170,"),
+        (two_discs(128.0, 255.0), "moth.png", "0, 128, 255,"),
+        (two_discs(170.0, 255.0), "moth.png", "0, 170, 255,"),
+        (two_discs(85.0, 170.0), "moth.jpg", "0, 85, 170,"),
+        (two_discs(128.0, 0.0), "moth.jpg", "0, 128,"),
+    ];
+    for (image, name, values) in cases {
+        assert_fails_with(reopened(&image, name), &[name, values, "object in white"]);
+    }
+}
+
+#[test]
+fn a_photo_is_not_a_mask() {
+    let textured = shaded(|x, y| 128.0 + 60.0 * (x / 2.0).sin() * (y / 3.0).cos());
+    let colourful = ImageBuffer::from_fn(64, 64, |x, y| Rgb([4 * x as u8, 4 * y as u8, 200]));
+    for image in [textured, colourful.into()] {
+        assert_fails_with(reopened(&image, "moth.jpg"), &["moth.jpg", "swapped"]);
+    }
+}
+
+#[test]
+fn soft_masks_are_read_as_they_are() {
+    let radius = |x: f32, y: f32| (x - 64.0).hypot(y - 64.0);
+    let green = |x, y| Rgb([0, 255 * u8::from(radius(x as f32, y as f32) < 60.0), 0]);
+    reopened(&ImageBuffer::from_fn(128, 128, green).into(), "mask.jpg").unwrap();
+    let cases = [
+        ("blurred discs", two_discs(255.0, 255.0).blur(3.0)),
+        ("widely blurred discs", two_discs(255.0, 255.0).blur(14.0)),
+        ("a light grey object", two_discs(200.0, 0.0).blur(2.0)),
+        ("a feathered edge", shaded(|x, y| 8.0 * (60.0 - radius(x, y)))),
+        ("a straight soft edge", shaded(|x, _| 128.0 * (x - 63.0))),
+        ("a glow", shaded(|x, y| 255.0 * (-(radius(x, y) / 70.0).powi(2)).exp())),
+        ("a gradient", shaded(|x, y| x + y)),
+        ("a slow gradient", GrayImage::from_fn(4096, 16, |x, _| Luma([(x / 16) as u8])).into()),
+        ("a few pixels", grey(&[90, 128, 128, 170])),
+    ];
+    for (name, image) in cases {
+        assert_eq!(reopened(&image, "mask.png").expect(name), image.as_bytes(), "{name}");
+        reopened(&image, "mask.jpg").expect(name);
+    }
+}
+
 #[test]
 fn a_prediction_map_is_saved_and_read_as_plain_bytes() {
     let folder = folder_with(&[]);

@@ -106,3 +106,41 @@ fn a_jpeg_is_refused_if_cut_short_and_read_despite_a_trailer() {
     fs::write(&path, &whole[..whole.len() - 6]).unwrap();
     assert_fails_with(Photo::open(&path), &["moth.jpg is cut short"]);
 }
+
+/// An uncompressed TIFF of one pixel, in forms that the encoder does not write.
+fn one_pixel_tiff(photometric: u32, samples: u32, bits: u32) -> Vec<u8> {
+    let bytes = samples * bits / 8;
+    let tags = [
+        (256, 1),
+        (257, 1),
+        (258, bits),
+        (259, 1),
+        (262, photometric),
+        (273, 8),
+        (277, samples),
+        (278, 1),
+        (279, bytes),
+    ];
+    let mut tiff = b"II*\0\x0c\0\0\0\0\0\0\0\x09\0".to_vec();
+    for (tag, value) in tags {
+        // The tag, its type (a short), a count of one, and the value.
+        tiff.extend([tag | 3 << 16, 1, value].into_iter().flat_map(u32::to_le_bytes));
+    }
+    tiff.extend([0; 4]);
+    tiff
+}
+
+#[test]
+fn a_tiff_that_the_decoder_lacks_advises_png() {
+    let folder = folder_with(&[]);
+    let path = folder.path().join("moth.tif");
+    let open = |photometric, samples, bits| {
+        std::fs::write(&path, one_pixel_tiff(photometric, samples, bits)).unwrap();
+        Photo::open(&path)
+    };
+    open(1, 1, 8).unwrap();
+    // Grey with alpha, YCbCr, 32-bit grey and a palette.
+    for result in [open(1, 2, 8), open(6, 3, 8), open(1, 1, 32), open(3, 1, 8)] {
+        assert_fails_with(result, &["moth.tif", "convert it to PNG"]);
+    }
+}

@@ -82,7 +82,8 @@ fn training_learns_on_every_device_and_its_files_open_on_the_other() {
     let config = TrainConfig {
         steps: Some(60),
         batch: 4,
-        lr: 5e-2,
+        lr: 2e-2,
+        augmentation: padcod::Augmentation::none(),
         validation: 0.0,
         ..TrainConfig::default()
     };

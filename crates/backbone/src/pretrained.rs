@@ -14,6 +14,8 @@ use crate::{Backbone, Error, Normalisation, Result, Trunk, TrunkConfig, WeightSe
 pub struct Origin {
     /// The named set or the file.
     pub backbone: Backbone,
+    /// The local copy of a named set that was read, if any. It is tried ahead of the hub.
+    pub copy: Option<PathBuf>,
     /// The hub's commit, if the weights came from there.
     pub revision: Option<String>,
     /// The BLAKE3 hash of the file.
@@ -40,6 +42,7 @@ impl Pretrained {
 
     /// Reads the very weights that `origin` describes, from `copy` if that is given.
     pub fn reload(origin: &Origin, copy: Option<&Path>) -> Result<Self> {
+        let copy = copy.or(origin.copy.as_deref().filter(|path| path.exists()));
         let backbone = copy.map_or(origin.backbone.clone(), |path| Backbone::File(path.into()));
         if let (Backbone::File(path), None) = (&backbone, copy)
             && !path.exists()
@@ -82,8 +85,14 @@ impl Pretrained {
         let recognised = || WeightSet::ALL.iter().find(|set| set.hash == Some(&hash));
         let set = backbone.source().ok().or_else(recognised);
         let normalisation = set.map_or(Normalisation::Imagenet, |set| set.normalisation);
+        let copy = (set.is_some() && revision.is_none()).then(|| path.clone());
         let backbone = set.map_or(Backbone::File(path), WeightSet::backbone);
-        Ok(Self { config, normalisation, origin: Origin { backbone, revision, hash }, tensors })
+        Ok(Self {
+            config,
+            normalisation,
+            origin: Origin { backbone, copy, revision, hash },
+            tensors,
+        })
     }
 }
 

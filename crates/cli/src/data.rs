@@ -1,11 +1,36 @@
-//! `padcod data`.
+//! `padcod data`, and the flags that name labelled photos.
 
 use std::path::PathBuf;
 
-use padcod::Synth;
+use padcod::{Dataset, Synth};
 use serde_json::json;
 
 use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Labelled {
+    /// Folders that hold images/ and masks/, or another known layout
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    data: Vec<PathBuf>,
+
+    /// A folder of photos under any name, with --masks
+    #[arg(long, value_name = "DIR", requires = "masks")]
+    images: Option<PathBuf>,
+
+    /// Their masks
+    #[arg(long, value_name = "DIR", requires = "images")]
+    masks: Option<PathBuf>,
+}
+
+impl Labelled {
+    /// All the folders as one set.
+    pub fn open(self) -> anyhow::Result<Dataset> {
+        let by_flags =
+            self.images.zip(self.masks).map(|(images, masks)| Dataset::from_folders(images, masks));
+        let sets = self.data.iter().map(Dataset::open).chain(by_flags);
+        Ok(Dataset::join(sets.collect::<Result<Vec<_>, _>>()?))
+    }
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,30 +3,31 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use padcod::{Dataset, score_folders};
+use padcod::score_folders;
 use serde_json::json;
 
 use crate::compute::{Compute, load_predictor};
+use crate::data::Labelled;
 use crate::output::{Output, merged, note, progress_bar, scores};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("source").required(true).args(["pred", "model"])))]
+#[command(group(clap::ArgGroup::new("photos").multiple(true).args(["data", "images"]).conflicts_with("pred")))]
 pub struct Args {
     /// A folder of predicted masks, with --gt
     #[arg(long, value_name = "DIR", requires = "gt")]
     pred: Option<PathBuf>,
 
     /// The true masks
-    #[arg(long, value_name = "DIR", requires = "pred")]
+    #[arg(long, value_name = "DIR", conflicts_with = "model")]
     gt: Option<PathBuf>,
 
     /// A model to predict with, with --data
-    #[arg(long, value_name = "FILE", requires = "data")]
+    #[arg(long, value_name = "FILE", requires = "photos")]
     model: Option<PathBuf>,
 
-    /// Folders of photos with masks, scored as one set
-    #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with = "pred")]
-    data: Vec<PathBuf>,
+    #[command(flatten)]
+    labelled: Labelled,
 
     /// A copy of the model's backbone, for use offline
     #[arg(long, value_name = "PATH", conflicts_with = "pred")]
@@ -42,11 +43,11 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     let start = Instant::now();
+    args.per_image.iter().try_for_each(padcod::report::check_csv_path)?;
     let evaluation = match &args.model {
         Some(model) => {
             let engine = args.compute.open()?;
-            let dataset =
-                Dataset::join(args.data.iter().map(Dataset::open).collect::<Result<Vec<_>, _>>()?);
+            let dataset = args.labelled.open()?;
             let predictor = load_predictor(&engine, model, args.backbone)?;
             let bar = progress_bar(dataset.len() as u64, "photos");
             predictor.evaluate(&dataset, || bar.inc(1))?

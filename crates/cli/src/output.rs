@@ -1,7 +1,7 @@
 //! Results go to stdout, and everything else to stderr.
 
 use std::fmt::Display;
-use std::io::{Write, stderr, stdout};
+use std::io::{ErrorKind, Write, stderr, stdout};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use padcod::Scores;
@@ -16,7 +16,10 @@ impl Output {
     /// Prints the command's result: `object` under `--json`, and otherwise `text`.
     pub fn result(self, object: impl Serialize, text: impl Display) -> anyhow::Result<()> {
         let line = if self.json { serde_json::to_string(&object)? } else { text.to_string() };
-        Ok(writeln!(stdout(), "{line}")?)
+        match writeln!(stdout(), "{line}") {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -2,32 +2,26 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
 use indicatif::ProgressBar;
-use padcod::{
-    Backbone, CodModel, Dataset, Event, Head, Normalisation, Recipe, Start, Trainer, Tuning,
-};
+use padcod::{Backbone, CodModel, Event, Head, Normalisation, Recipe, Start, Trainer, Tuning};
 use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use crate::compute::Compute;
+use crate::data::Labelled;
 use crate::named;
 use crate::output::{Output, merged, note, progress_bar, scores};
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("photos").required(true).multiple(true).args(["data", "images"])))]
 pub struct Args {
-    /// Folders that hold images/ and masks/, or another known layout
-    #[arg(long, value_name = "DIR", num_args = 1.., required_unless_present = "images")]
-    data: Vec<PathBuf>,
-
-    /// A folder of photos under any name, with --masks
-    #[arg(long, value_name = "DIR", requires = "masks")]
-    images: Option<PathBuf>,
-
-    /// Their masks
-    #[arg(long, value_name = "DIR", requires = "images")]
-    masks: Option<PathBuf>,
+    #[command(flatten)]
+    labelled: Labelled,
 
     /// A new folder for the model, its checkpoint, settings and log
     #[arg(long, value_name = "RUN")]
@@ -109,11 +103,10 @@ impl Overrides {
         fn set<T>(setting: &mut T, flag: Option<T>) {
             flag.into_iter().for_each(|value| *setting = value);
         }
-        if self.backbone.is_some() || self.normalisation.is_some() {
-            // A recipe's normalisation belongs to the recipe's backbone.
-            let is_same = self.backbone.as_ref().is_none_or(|backbone| *backbone == model.backbone);
-            model.normalisation = self.normalisation.or(model.normalisation.filter(|_| is_same));
-        }
+        // A named set brings its own normalisation. A file may be the recipe's own, moved.
+        let is_named =
+            self.backbone.as_ref().is_some_and(|backbone| backbone.normalisation().is_some());
+        model.normalisation = self.normalisation.or(model.normalisation.filter(|_| !is_named));
         set(&mut model.backbone, self.backbone);
         set(&mut model.head, self.head);
         set(&mut model.head_channels, self.head_channels);
@@ -131,18 +124,14 @@ impl Overrides {
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     let engine = args.compute.open()?;
-    let mut recipe = match (&args.recipe, args.resume) {
-        (Some(recipe), _) => Recipe::load(recipe)?,
-        (None, true) => Recipe::of_run(&args.out)?.unwrap_or_default(),
-        (None, false) => Recipe::default(),
-    };
+    let earlier = if args.resume { Recipe::of_run(&args.out)? } else { None };
+    if args.resume && earlier.is_none() {
+        note(format!("{} holds no run yet; starting one", args.out.display()));
+    }
+    let mut recipe = args.recipe.map(Recipe::load).transpose()?.or(earlier).unwrap_or_default();
     args.overrides.apply(&mut recipe);
     recipe.train.validate()?;
-    let by_flags =
-        args.images.zip(args.masks).map(|(images, masks)| Dataset::from_folders(images, masks));
-    let dataset = Dataset::join(
-        args.data.iter().map(Dataset::open).chain(by_flags).collect::<Result<Vec<_>, _>>()?,
-    );
+    let dataset = args.labelled.open()?;
 
     note(format!("loading {} and checking {} photos", recipe.model.backbone, dataset.len()));
     let builder = CodModel::builder().options(recipe.model).seed(recipe.train.seed);
@@ -172,8 +161,6 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     Ok(())
 }
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 /// A bar on a terminal, and one line for each epoch wherever stderr goes.
 #[derive(Default)]
 struct Display {
@@ -181,6 +168,7 @@ struct Display {
     steps_per_epoch: u64,
     losses: Vec<f32>,
     scores: String,
+    interrupted: Arc<AtomicBool>,
 }
 
 impl Display {
@@ -216,7 +204,7 @@ impl Display {
             }
             _ => {}
         }
-        if INTERRUPTED.load(Ordering::Relaxed) {
+        if self.interrupted.load(Ordering::Relaxed) {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
@@ -236,14 +224,14 @@ impl Display {
         for (count, oddity) in oddities.into_iter().filter(|(count, _)| *count > 0) {
             note(format!("{count} {oddity}"));
         }
-        // Until here there was nothing to save, so Ctrl-C simply ended the process.
-        let handled = ctrlc::set_handler(|| {
-            if INTERRUPTED.swap(true, Ordering::Relaxed) {
-                std::process::exit(1);
+        // Until here there was nothing to save. Now one signal ends the run, and a second the process.
+        for signal in [SIGINT, SIGTERM] {
+            let handled = flag::register_conditional_shutdown(signal, 1, self.interrupted.clone())
+                .and_then(|_| flag::register(signal, self.interrupted.clone()));
+            if let Err(error) = handled {
+                note(format!("an interruption will not save a checkpoint: {error}"));
             }
-            note("\nstopping after this step; press Ctrl-C again to quit at once");
-        });
-        handled.unwrap_or_else(|error| note(format!("Ctrl-C will not save a checkpoint: {error}")));
+        }
         let bar = progress_bar(steps, "steps").with_position(step);
         bar.reset_eta();
         (self.bar, self.steps_per_epoch) = (Some(bar), start.steps_per_epoch);

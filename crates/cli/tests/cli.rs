@@ -92,8 +92,10 @@ fn a_killed_run_resumes_to_the_same_bytes_with_any_number_of_threads() {
         let mut child = lab.start_until(&train, run, text);
         child.kill().and_then(|()| child.wait()).unwrap();
         if run == "early" {
-            // However far it got, this is a kill ahead of the first checkpoint.
-            let _ = fs::remove_file(lab.path("early/checkpoint.safetensors"));
+            // However far it got, this leaves what a kill ahead of the first checkpoint does.
+            for file in ["model.safetensors", "checkpoint.safetensors"] {
+                let _ = fs::remove_file(lab.path(run).join(file));
+            }
         }
         let resumed =
             lab.json(&format!("train --data data --device cpu --out {run} --resume --threads 3"));
@@ -182,6 +184,16 @@ fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
     assert_eq!((&again["written"], &again["up_to_date"]), (&1.into(), &12.into()));
     assert!(lab.path("data/images/found/deep/cut.short.png").exists());
     assert_eq!(lab.json(&predict.replace("run/", "other/"))["written"], 13);
+
+    // A mask that was painted over, in an editor that keeps text chunks, is the user's work.
+    let [first, second] = ["synth_00000", "synth_00001"]
+        .map(|stem| lab.path(&format!("data/images/found/{stem}.png")));
+    let pixels_start = |png: &[u8]| png.windows(4).position(|chunk| chunk == b"IDAT").unwrap() - 4;
+    let (header, pixels) = (fs::read(&first).unwrap(), fs::read(second).unwrap());
+    let edited = [&header[..pixels_start(&header)], &pixels[pixels_start(&pixels)..]].concat();
+    fs::write(&first, &edited).unwrap();
+    lab.fails(predict, 1, "1 of 13 photos failed");
+    assert_eq!(fs::read(first).unwrap(), edited);
 }
 
 #[test]
@@ -191,8 +203,8 @@ fn predicting_overwrites_neither_photos_nor_labels() {
     let fingerprint = || padcod::Dataset::open(lab.path("data")).unwrap().fingerprint().unwrap();
     let before = fingerprint();
     lab.fails(&format!("{predict} data/masks/../images"), 1, "holds photos to predict");
-    lab.fails(&format!("{predict} data/masks"), 1, "not a mask that padcod wrote");
-    lab.fails(&format!("{predict} data/new/../masks"), 1, "not a mask that padcod wrote");
+    lab.fails(&format!("{predict} data/masks"), 1, "not a mask as padcod wrote it");
+    lab.fails(&format!("{predict} data/new/../masks"), 1, "not a mask as padcod wrote it");
     assert_eq!(fingerprint(), before);
 }
 
@@ -210,4 +222,29 @@ fn the_small_commands_answer_in_json() {
     });
     assert_eq!(train["params"]["adapter"], 2_438_192);
     assert!(train["flops"].as_u64() > infer["flops"].as_u64());
+}
+
+#[test]
+fn a_finished_model_is_replaced_by_neither_a_restart_nor_a_table() {
+    let lab = Lab::trained();
+    let model = fs::read(lab.path("run/model.safetensors")).unwrap();
+    fs::remove_file(lab.path("run/checkpoint.safetensors")).unwrap();
+    lab.fails("train --data data --out run --resume", 1, "checkpoint is gone");
+    lab.fails(
+        "eval --pred data/masks --gt data/masks --per-image run/model.safetensors",
+        1,
+        "model.safetensors",
+    );
+    assert!(fs::read(lab.path("run/model.safetensors")).unwrap() == model);
+}
+
+#[test]
+fn a_diverged_run_fails_and_can_start_again_at_a_lower_rate() {
+    let lab = Lab::new();
+    lab.fails(
+        &format!("{TRAIN} --out run --steps 2 --validation 0 --lr 1e9"),
+        1,
+        "lower learning rate",
+    );
+    assert_eq!(lab.json("train --data data --device cpu --out run --resume --lr 1e-3")["steps"], 2);
 }

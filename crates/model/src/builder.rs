@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use candle_core::{DType, Device, Tensor};
-use padcod_backbone::{Backbone, Normalisation, Pretrained};
+use padcod_backbone::{Backbone, Normalisation, Origin, Pretrained};
 use padcod_heads::Head;
 use padcod_ops::Engine;
 use serde::{Deserialize, Serialize};
@@ -154,10 +154,11 @@ impl CodModel {
     /// The options that build this model, as its run records them.
     pub fn options(&self) -> ModelOptions {
         let ModelConfig { size, normalisation, tuning, drop_path, head, .. } = self.config.clone();
-        let backbone = self
-            .origin
-            .as_ref()
-            .map_or(Backbone::File("./none".into()), |origin| origin.backbone.clone());
+        let backbone = match self.origin.clone() {
+            Some(Origin { copy: Some(path), .. }) => Backbone::File(path),
+            Some(origin) => origin.backbone,
+            None => Backbone::File("./no pretrained weights".into()),
+        };
         ModelOptions {
             normalisation: (backbone.normalisation() != Some(normalisation))
                 .then_some(normalisation),

@@ -12,9 +12,13 @@ pub enum Error {
 
     /// A mask would replace a file that is not one of padcod's masks.
     #[error(
-        "{0} exists and is not a mask that padcod wrote; move it, or choose another folder for the masks"
+        "{0} exists and is not a mask as padcod wrote it; move it, or choose another folder for the masks"
     )]
     WouldOverwrite(PathBuf),
+
+    /// The inputs hold nothing but earlier results.
+    #[error("the inputs hold only masks that padcod wrote; give the photos")]
+    OnlyMasks,
 
     /// The folder for the masks cannot be made.
     #[error("cannot make the folder {path}: {source}")]

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use padcod_data::{Photo, PhotoFile, find_photos};
 use padcod_model::CodModel;
 
-use crate::{Error, Predictor, Result, stamp, workers};
+use crate::stamp::{self, Stamp};
+use crate::{Error, Predictor, Result, workers};
 
 /// Photos and where their masks will go, checked so that nothing of the user's is overwritten.
 #[derive(Clone, Debug)]
@@ -18,27 +19,26 @@ pub struct PredictionPlan {
 
 impl PredictionPlan {
     /// Plans `folder/<stem>.png` for each photo in the files and nested folders `inputs`, with
-    /// sub-folders mirrored, and makes `folder`. Masks that padcod has written into `folder` are not taken as photos.
+    /// sub-folders mirrored, and makes `folder`. Masks that padcod has written are not taken as photos.
     pub fn new(
         inputs: impl IntoIterator<Item: AsRef<Path>>,
         folder: impl Into<PathBuf>,
     ) -> Result<Self> {
         let (mut photos, folder) = (find_photos(inputs)?, folder.into());
-        let real_folder = std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
-        let real_folder =
-            real_folder.map_err(|source| Error::Folder { path: folder.clone(), source })?;
+        photos.retain(|photo| Stamp::read(&photo.path).is_none());
+        if photos.is_empty() {
+            return Err(Error::OnlyMasks);
+        }
+        // Made first, so that every spelling of its path can be resolved.
+        std::fs::create_dir_all(&folder)
+            .map_err(|source| Error::Folder { path: folder.clone(), source })?;
         let home = |file: &Path| std::path::absolute(file).ok()?.parent()?.canonicalize().ok();
-        let is_inside = |photo: &PhotoFile| {
-            home(&photo.path).is_some_and(|home| home.starts_with(&real_folder))
-        };
-        photos.retain(|photo| !(is_inside(photo) && stamp::read(&photo.path).is_some()));
-
         let homes: HashSet<PathBuf> = photos.iter().filter_map(|photo| home(&photo.path)).collect();
         for output in photos.iter().map(|photo| photo.output_in(&folder)) {
             if let Some(home) = home(&output).filter(|home| homes.contains(home)) {
                 return Err(Error::OutputAmongInputs(home));
             }
-            if output.exists() && stamp::read(&output).is_none() {
+            if output.exists() && Stamp::read(&output).is_none() {
                 return Err(Error::WouldOverwrite(output));
             }
         }
@@ -72,15 +72,18 @@ impl<M: Borrow<CodModel> + Sync> Predictor<M> {
     ) -> Result<FolderOutcome> {
         let model_hash = stamp::hash_model(self.model())?;
         let write = |photo: &PhotoFile| -> Result<bool> {
-            let (output, stamp) =
-                (photo.output_in(&plan.folder), stamp::of_photo(&model_hash, &photo.path));
-            if stamp.is_some() && stamp::read(&output) == stamp {
+            let (output, source) =
+                (photo.output_in(&plan.folder), stamp::source(&model_hash, &photo.path));
+            if Stamp::read(&output).is_some_and(|stamp| Some(stamp.source) == source) {
                 return Ok(false);
+            }
+            if output.exists() && !Stamp::is_untouched(&output) {
+                return Err(Error::WouldOverwrite(output));
             }
             stamp::write(
                 &output,
                 &self.predict(&Photo::open(&photo.path)?)?,
-                stamp.unwrap_or_default(),
+                &source.unwrap_or_default(),
             )?;
             Ok(true)
         };

@@ -42,9 +42,9 @@ pub enum Error {
         difference: String,
     },
 
-    /// Step after step had a gradient that was not finite.
+    /// Gradients, step after step, or the model's outputs are not finite.
     #[error(
-        "training diverged by step {step}: the gradient is not finite; start again with a lower learning rate"
+        "training diverged by step {step}: its numbers are no longer finite; start again with a lower learning rate"
     )]
     Diverged {
         /// The step at which training gave up. The last checkpoint is from before the trouble.

@@ -76,14 +76,18 @@ fn read_small(path: &Path) -> std::result::Result<String, String> {
     String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as that".into())
 }
 
-/// Adds the nearest known name to serde's "unknown field `a`, expected one of `b`, `c`".
+/// Adds a hint to serde's "unknown field `a`, expected one of `b`, `c`".
 fn explain(error: toml::de::Error) -> String {
     let mut quoted = error.message().split('`').skip(1).step_by(2);
-    let unknown = quoted.next().filter(|_| error.message().starts_with("unknown "));
-    match unknown.and_then(|unknown| quoted.min_by_key(|known| strsim::levenshtein(unknown, known)))
-    {
-        Some(nearest) => format!("{error}did you mean `{nearest}`?"),
-        None => error.to_string().trim_end().into(),
+    let Some(unknown) = quoted.next().filter(|_| error.message().starts_with("unknown ")) else {
+        return error.to_string().trim_end().into();
+    };
+    let tables = serde_json::json!(Recipe::default());
+    let home = ["model", "train"].into_iter().find(|table| tables[table].get(unknown).is_some());
+    match (home, quoted.min_by_key(|known| strsim::levenshtein(unknown, known))) {
+        (Some(table), _) => format!("{error}`{unknown}` belongs under [{table}]"),
+        (None, Some(nearest)) => format!("{error}did you mean `{nearest}`?"),
+        (None, None) => error.to_string(),
     }
 }
 
@@ -136,6 +140,7 @@ mod tests {
     fn a_faulty_file_is_refused_with_its_cause() {
         let cases = [
             ("[train]\nepoch = 3".to_owned(), "did you mean `epochs`?"),
+            ("epochs = 3".into(), "belongs under [train]"),
             ("[trian]".into(), "did you mean `train`?"),
             ("[model]\nbackbone = 'deit-tin'".into(), "the nearest name is `deit-tiny`"),
             ("[train]\nlr = 'fast'".into(), "line 2"),

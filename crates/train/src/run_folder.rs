@@ -44,18 +44,24 @@ impl RunFolder {
             Ok(()) | Err(TryLockError::Error(_)) => Self::check(path, resume)?,
         }
         let (folder, config) = (Self { path: path.into(), _lock: lock }, path.join(CONFIG));
-        if config.exists() {
+        if folder.checkpoint().exists() {
+            // The checkpoint checks these itself, wherever the backbone's file lies now.
             let mut earlier = Recipe::load(&config)?;
-            if folder.checkpoint().exists() {
-                // The checkpoint knows its backbone by hash, wherever the file lies now.
-                earlier.model.backbone = recipe.model.backbone.clone();
-            }
+            earlier.model.backbone = recipe.model.backbone.clone();
+            earlier.model.normalisation = recipe.model.normalisation;
             folder.expect_same(&earlier.to_toml()?, &recipe.to_toml()?)?;
+        } else if folder.model().exists() && !folder.ended_before_a_checkpoint() {
+            return Err(folder.differs("its checkpoint is gone".into()));
         } else {
+            // Nothing has been achieved here yet, so the settings are free to change.
             let text = recipe.to_toml()?;
             write_atomically(&config, |writer| writer.write_all(text.as_bytes()))?;
         }
         Ok(folder)
+    }
+
+    fn ended_before_a_checkpoint(&self) -> bool {
+        fs::read_to_string(self.path.join(LOG)).is_ok_and(|log| !log.contains(r#""checkpoint""#))
     }
 
     fn expect_same(&self, earlier: &str, now: &str) -> Result<()> {

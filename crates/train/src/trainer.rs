@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use ndarray::Array4;
 use padcod_data::{Dataset, Loader, LoaderConfig};
 use padcod_model::CodModel;
 use padcod_predict::Predictor;
@@ -185,7 +186,7 @@ impl Run<'_> {
         let (start_step, Schedule { steps, epoch, .. }) = (start.step, self.schedule);
         self.report(Event::Start(start))?;
         let (mut last_saved, mut bad_in_a_row) = (Instant::now(), 0);
-        while self.state.progress.step < steps && !self.stopping {
+        while self.state.progress.step < steps && (bad_in_a_row > 0 || !self.stopping) {
             bad_in_a_row = if self.step()? { 0 } else { bad_in_a_row + 1 };
             let step = self.state.progress.step;
             if bad_in_a_row >= PATIENCE || (bad_in_a_row > 1 && step == steps) {
@@ -236,11 +237,19 @@ impl Run<'_> {
     /// two, the epoch is repeated and the same file written again.
     fn keep_if_best(&mut self) -> Result<()> {
         let State { model, progress, .. } = &mut self.state;
+        let (predictor, step) = (Predictor::new(&*model), progress.step);
+        let explain = |error| match error {
+            padcod_predict::Error::NotFinite => Error::Diverged { step },
+            error => error.into(),
+        };
         if self.validation.is_empty() {
+            // A model that gives no numbers must not replace one that did.
+            let grey = Array4::from_elem((1, 32, 32, 3), 128);
+            predictor.logits(grey.view()).map_err(explain)?;
             return Ok(model.save(self.folder.model())?);
         }
-        let scores = Predictor::new(&*model).evaluate(&self.validation, || ())?.summary.scores;
-        let validation = Validation { step: progress.step, scores };
+        let scores = predictor.evaluate(&self.validation, || ()).map_err(explain)?.summary.scores;
+        let validation = Validation { step, scores };
         if progress.best.is_none_or(|best| validation.combined() > best.combined()) {
             model.save(self.folder.model())?;
             progress.best = Some(validation);

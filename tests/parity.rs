@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use padcod::candle_core::{DType, Device, ModuleT, Tensor, Var};
 use padcod::model::{AdapterConfig, HeadConfig, ModelConfig, TrunkConfig};
 use padcod::ops::{AdamW, Context, Engine, Group, Role, TensorFile, Value};
-use padcod::{CodModel, DeviceChoice, Head, Loss, Normalisation, Tuning};
+use padcod::{CodModel, Head, Loss, Normalisation, Tuning};
 
 const TOLERANCE: f32 = 1e-4;
 
@@ -112,21 +112,15 @@ impl Golden {
     }
 }
 
-/// The CPU, and the GPU if there is one.
-fn engines() -> Vec<Engine> {
-    let gpu = Some(DeviceChoice::Auto.open().unwrap()).filter(Device::is_cuda);
-    assert!(gpu.is_some() || std::env::var_os("PADCOD_REQUIRE_GPU").is_none(), "no GPU");
-    [Device::Cpu]
-        .into_iter()
-        .chain(gpu)
-        .map(|device| Engine::new(&device, DType::F32).unwrap())
-        .collect()
+/// The CPU, and the GPU or its emulator.
+fn engines_in(dtype: DType) -> Vec<Engine> {
+    padcod::ops::testing::engines().into_iter().filter(|engine| engine.dtype() == dtype).collect()
 }
 
 #[test]
 fn features_and_logits_match() {
     let golden = Golden::micro();
-    for engine in engines() {
+    for engine in engines_in(DType::F32) {
         let model = golden.model(Tuning::Adapter, &engine);
         // The second pass with fixed weights reads what the first prepared.
         let fixed = engine.with_fixed_weights();
@@ -147,8 +141,9 @@ fn features_and_logits_match() {
 #[test]
 fn loss_gradients_and_running_statistics_match() {
     let golden = Golden::micro();
-    for (engine, tuning) in
-        engines().iter().flat_map(|engine| [(engine, Tuning::Adapter), (engine, Tuning::Full)])
+    for (engine, tuning) in engines_in(DType::F32)
+        .iter()
+        .flat_map(|engine| [(engine, Tuning::Adapter), (engine, Tuning::Full)])
     {
         let model = golden.model(tuning, engine);
         let keys = engine.import(&Tensor::new(&[1u32, 2], &Device::Cpu).unwrap()).unwrap();
@@ -197,7 +192,7 @@ fn structure_loss(logits: &Tensor, mask: &Tensor) -> padcod::candle_core::Result
 #[test]
 fn candles_own_backward_reaches_every_parameter_and_the_input() {
     let golden = Golden::micro();
-    for engine in engines() {
+    for engine in engines_in(DType::F32) {
         let model = golden.model(Tuning::Adapter, &engine);
         let [input, mask] =
             ["input", "mask"].map(|key| golden.tensors[key].to_device(engine.device()).unwrap());
@@ -233,19 +228,17 @@ fn candles_own_backward_reaches_every_parameter_and_the_input() {
 #[ignore = "needs the hub, and the peer's file in PADCOD_GOLDEN"]
 fn logits_match_with_real_deit_weights() {
     let golden = Golden::open(Path::new(&std::env::var("PADCOD_GOLDEN").unwrap()));
-    for engine in engines() {
-        let builder = CodModel::builder().backbone(padcod::Backbone::DeitTiny).head_channels(512);
-        let model = builder.dtype(DType::F32).build(engine.device()).unwrap();
-        model.parameters().assign(&golden.under("weights.")).unwrap();
-        let distance = golden
-            .distance("eval.logits", &model.forward_t(&golden.tensors["input"], false).unwrap());
-        println!("largest difference on the {engine}: {distance:e}");
-        assert!(distance <= 1e-3);
-    }
+    let builder = CodModel::builder().backbone(padcod::Backbone::DeitTiny).head_channels(512);
+    let model =
+        builder.dtype(DType::F32).build(&padcod::DeviceChoice::Auto.open().unwrap()).unwrap();
+    model.parameters().assign(&golden.under("weights.")).unwrap();
+    let distance =
+        golden.distance("eval.logits", &model.forward_t(&golden.tensors["input"], false).unwrap());
+    println!("largest difference on the {}: {distance:e}", model.engine());
+    assert!(distance <= 1e-3);
 }
 
 /// The bounds are twice the errors of PyTorch's autocast, from `python -m torch_peer.autocast_error`.
-#[cfg(feature = "cuda")]
 #[test]
 fn bf16_strays_at_most_twice_as_far_as_autocast() {
     let golden = Golden::micro();
@@ -257,9 +250,7 @@ fn bf16_strays_at_most_twice_as_far_as_autocast() {
         let norm = |tensor: &Tensor| tensor.norm().unwrap().to_scalar::<f32>().unwrap();
         norm(&(found - &expected).unwrap()) / norm(&expected)
     };
-    for engine in
-        engines().iter().filter_map(|engine| Engine::new(engine.device(), DType::BF16).ok())
-    {
+    for engine in engines_in(DType::BF16) {
         let model = golden.model(Tuning::Adapter, &engine);
         let logits = relative_error(vec![(
             "eval.logits".into(),

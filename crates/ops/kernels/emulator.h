@@ -2,6 +2,7 @@
 // that take turns at each barrier and shuffle; blocks run one after another.
 #pragma once
 
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -32,9 +33,10 @@ static Dim3 threadIdx, blockIdx, gridDim;
 
 namespace emulator {
 
+// A thread is started with ucontext, once. It takes its turns by longjmp, which needs no system call.
 struct Thread {
-  ucontext_t context;
-  std::vector<char> stack = std::vector<char>(1 << 16);
+  jmp_buf resume;
+  std::vector<char> stack;
   bool running;
 };
 
@@ -42,32 +44,43 @@ struct Barrier {
   int waiting, round;
 };
 
-static ucontext_t scheduler;
+static jmp_buf scheduler;
 static std::vector<Thread> threads(1024);
 static std::function<void()> body;
 static int block_threads;
 static Barrier block_barrier, warp_barriers[32];
 
+__attribute__((noinline)) inline void yield() {
+  if (!_setjmp(threads[threadIdx.x].resume)) _longjmp(scheduler, 1);
+}
+
 inline void wait(Barrier& barrier, int parties) {
   int round = barrier.round;
   if (++barrier.waiting == parties) barrier = {0, round + 1};
-  while (barrier.round == round) swapcontext(&threads[threadIdx.x].context, &scheduler);
+  while (barrier.round == round) yield();
+}
+
+inline void live() {
+  for (;; yield()) body(), threads[threadIdx.x].running = false;
+}
+
+__attribute__((noinline)) inline void give_turn(Thread& thread) {
+  if (_setjmp(scheduler)) return;
+  if (!thread.stack.empty()) _longjmp(thread.resume, 1);
+  ucontext_t start;
+  getcontext(&start);
+  thread.stack.resize(1 << 16);
+  start.uc_stack.ss_sp = thread.stack.data(), start.uc_stack.ss_size = thread.stack.size();
+  makecontext(&start, live, 0);
+  setcontext(&start);
 }
 
 inline void run_block() {
-  for (int index = 0; index < block_threads; index++) {
-    Thread& thread = threads[index];
-    getcontext(&thread.context);
-    thread.context.uc_stack.ss_sp = thread.stack.data();
-    thread.context.uc_stack.ss_size = thread.stack.size();
-    thread.context.uc_link = &scheduler;
-    thread.running = true;
-    makecontext(&thread.context, [] { body(), threads[threadIdx.x].running = false; }, 0);
-  }
+  for (int index = 0; index < block_threads; index++) threads[index].running = true;
   for (int running = block_threads; running > 0;) {
     for (threadIdx.x = 0; threadIdx.x < block_threads; threadIdx.x++) {
       if (!threads[threadIdx.x].running) continue;
-      swapcontext(&scheduler, &threads[threadIdx.x].context);
+      give_turn(threads[threadIdx.x]);
       running -= !threads[threadIdx.x].running;
     }
   }

@@ -42,8 +42,8 @@ mod program;
 pub mod selfcheck;
 mod tape;
 mod tensor_file;
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 mod value;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,4 +1,4 @@
-//! What the tests share.
+//! For padcod's own tests.
 
 use candle_core::{DType, Device};
 

@@ -37,7 +37,7 @@ impl Backend for Cpu {
     fn address_of(&self, tensor: &Tensor) -> Result<usize> {
         match &*tensor.storage_and_layout().0 {
             Storage::Cpu(CpuStorage::F32(data)) => Ok(data.as_ptr() as usize),
-            #[cfg(test)]
+            #[cfg(any(test, feature = "testing"))]
             Storage::Cpu(CpuStorage::BF16(data)) => Ok(data.as_ptr() as usize),
             Storage::Cpu(CpuStorage::U32(data)) => Ok(data.as_ptr() as usize),
             Storage::Cpu(CpuStorage::U8(data)) => Ok(data.as_ptr() as usize),

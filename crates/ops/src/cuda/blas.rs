@@ -17,7 +17,7 @@ use candle_core::cuda::cudarc::cublaslt::sys::{
 
 use super::{Cuda, Owned};
 use crate::backend::Backend;
-use crate::gpu::{Matrices, MatrixLayout, Product};
+use crate::gpu::product::{Matrices, MatrixLayout, Product};
 use crate::{Array, Engine, Error, Result};
 
 const WORKSPACE_BYTES: usize = 32 << 20;

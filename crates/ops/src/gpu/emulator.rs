@@ -7,7 +7,8 @@ use candle_core::{DType, Tensor};
 use half::bf16;
 use libloading::Library;
 
-use super::{Gpu, Launch, Matrices, Product};
+use super::product::{Matrices, Product};
+use super::{Gpu, Launch};
 use crate::backend::Backend;
 use crate::cpu::Cpu;
 use crate::pool::Allocation;
@@ -19,6 +20,8 @@ static KERNELS: LazyLock<Mutex<Library>> = LazyLock::new(|| {
     let library = folder.path().join("kernels.so");
     let mut compiler = Command::new("c++");
     compiler.args(["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-x", "c++"]);
+    // The fortified longjmp refuses to change stacks.
+    compiler.arg("-U_FORTIFY_SOURCE");
     // A misaligned access, which a GPU refuses, traps here too.
     compiler.args(["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"]);
     compiler.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/all.cu")).arg("-o").arg(&library);

@@ -5,25 +5,20 @@
 
 mod attention;
 mod elementwise;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(any(test, feature = "testing"), target_os = "linux"))]
 #[allow(unsafe_code)]
 pub mod emulator;
 mod launch;
 mod norms;
-mod product;
+pub mod product;
 mod sampling;
 mod training;
 mod windows;
 
-pub use launch::Launch;
-#[cfg(any(feature = "cuda", test))]
-pub use product::Matrices;
-#[cfg(feature = "cuda")]
-pub use product::MatrixLayout;
-pub use product::Product;
-
 use crate::op::convolution::Convolution;
 use crate::{Engine, Result};
+pub use launch::Launch;
+pub use product::Product;
 
 pub(crate) trait Gpu {
     /// The product name.

@@ -33,12 +33,11 @@ struct AdamWUpdate {
     int at = thread_number() * V;
     Step step = *static_cast<Step*>(numbers.data);
     float norm = sqrtf(squared_norm.floats()[0]) * step.gradient_scale;
-    auto own = [&](const View& view) { return load<V>(view.floats() + at); };
-    Pack<V> slope = own(gradient), weight = own(parameters), mean = own(means),
-            square = own(squares);
-    store(gradient.floats() + at, Pack<V>{});
-    if (!isfinite(norm)) return;
+    if (!isfinite(norm)) return store(gradient.floats() + at, Pack<V>{});
 
+    auto own = [&](const View& view) { return load<V>(view.floats() + at); };
+    Pack<V> slope = own(gradient), weight = own(parameters);
+    Pack<V> mean = own(means), square = own(squares);
     Pack<2> group = load<2>(groups.floats() + at / block * 2);
     float scale = step.gradient_scale * fminf(step.max_norm / (norm + 1e-6f), 1),
           rate = step.rate * group[0];
@@ -47,12 +46,13 @@ struct AdamWUpdate {
       slope[i] *= scale;
       mean[i] = step.betas[0] * mean[i] + (1 - step.betas[0]) * slope[i];
       square[i] = step.betas[1] * square[i] + (1 - step.betas[1]) * slope[i] * slope[i];
-      weight[i] = weight[i] * (1 - rate * group[1]) -
-                  stride * mean[i] / (sqrtf(square[i]) * unbias + step.eps);
+      float direction = __fdividef(mean[i], sqrtf(square[i]) * unbias + step.eps);
+      weight[i] = weight[i] * (1 - rate * group[1]) - stride * direction;
     }
     store(parameters.floats() + at, weight);
     store(means.floats() + at, mean);
     store(squares.floats() + at, square);
+    store(gradient.floats() + at, Pack<V>{});
   }
 };
 EXPORT(AdamWUpdate, 4)

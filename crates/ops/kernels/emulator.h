@@ -33,7 +33,8 @@ static Dim3 threadIdx, blockIdx, gridDim;
 
 namespace emulator {
 
-// A thread is started with ucontext, once. It takes its turns by longjmp, which needs no system call.
+// A thread is started with ucontext, once. It takes its turns by longjmp, which needs no system
+// call.
 struct Thread {
   jmp_buf resume;
   std::vector<char> stack;

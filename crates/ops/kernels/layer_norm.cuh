@@ -2,34 +2,55 @@
 
 #include "common.cuh"
 
-// One warp takes one row. Its later passes over the row come from the L1 cache.
-struct RowNorm {
-  View xs, weight, bias;
-  int rows, width;
-  float eps;
+// A thread's share of a row that one warp takes. The first packs are loaded together and stay in
+// registers; those of a longer row are read again each time.
+template <int V>
+struct Row {
+  static constexpr int HELD = 8;
+  View view;
+  int start, width;
+  Pack<V> held[HELD];
 
-  DEVICE int row() const { return thread_number() / WARP; }
+  static DEVICE int channel(int pack) { return (pack * WARP + threadIdx.x % WARP) * V; }
 
-  template <int V, class Body>
-  DEVICE void for_each_channel(Body body) const {
-#pragma unroll 4
-    for (int channel = threadIdx.x % WARP * V; channel < width; channel += WARP * V)
-      body(channel, row() * width + channel, load<V>(xs.floats() + row() * width + channel));
+  // Without `wanted`, a row of zeros.
+  DEVICE Row(View source, int row, int width, bool wanted = true)
+      : view(wanted ? source : View{}), start(row * width), width(width), held{} {
+    if (view)
+      view.typed([&](auto* data) {
+        EACH(pack, HELD)
+          if (channel(pack) < width) held[pack] = load<V>(data + start + channel(pack));
+      });
   }
 
-  // The row's mean and inverse deviation.
-  template <int V>
-  DEVICE Pack<2> moments() const {
+  DEVICE Pack<V> read(int channel) const { return view ? view.get<V>(start + channel) : Pack<V>{}; }
+
+  // Calls `body` with each first channel, and the pack there of this row and of the others.
+  template <class Body, class... Rows>
+  DEVICE void for_each(Body body, const Rows&... others) const {
+    EACH(pack, HELD)
+      if (channel(pack) < width) body(channel(pack), held[pack], others.held[pack]...);
+    for (int at = channel(HELD); at < width; at += WARP * V) body(at, read(at), others.read(at)...);
+  }
+
+  // The mean and the inverse deviation.
+  DEVICE Pack<2> moments(float eps) const {
     float sum = 0, squares = 0;
-    for_each_channel<V>([&](int, int, Pack<V> x) {
+    for_each([&](int, Pack<V> x) {
       EACH(i, V) sum += x[i];
     });
     float mean = group_sum(sum) / width;
-    for_each_channel<V>([&](int, int, Pack<V> x) {
+    for_each([&](int, Pack<V> x) {
       EACH(i, V) squares += (x[i] - mean) * (x[i] - mean);
     });
     return {mean, rsqrtf(group_sum(squares) / width + eps)};
   }
+};
+
+struct RowNorm {
+  View xs, weight, bias;
+  int rows, width;
+  float eps;
 };
 
 struct NormaliseRows {
@@ -38,15 +59,15 @@ struct NormaliseRows {
 
   template <int V>
   DEVICE void run() const {
-    if (norm.row() >= norm.rows) return;
-    Pack<2> moments = norm.moments<V>();
-    out.typed([&](auto* out) {
-      norm.for_each_channel<V>([&](int channel, int at, Pack<V> x) {
-        Pack<V> weight = load<V>(norm.weight.floats() + channel),
-                bias = load<V>(norm.bias.floats() + channel);
-        EACH(i, V) x[i] = (x[i] - moments[0]) * moments[1] * weight[i] + bias[i];
-        store(out + at, x);
-      });
+    int row = thread_number() / WARP;
+    if (row >= norm.rows) return;
+    Row<V> xs(norm.xs, row, norm.width);
+    Pack<2> moments = xs.moments(norm.eps);
+    xs.for_each([&](int channel, Pack<V> x) {
+      Pack<V> weight = load<V>(norm.weight.floats() + channel);
+      Pack<V> bias = load<V>(norm.bias.floats() + channel);
+      EACH(i, V) x[i] = (x[i] - moments[0]) * moments[1] * weight[i] + bias[i];
+      out.set(xs.start + channel, x);
     });
   }
 };
@@ -60,31 +81,32 @@ struct NormaliseRowsBackward {
 
   template <int V>
   DEVICE void run() const {
-    if (norm.row() >= norm.rows) return;
-    Pack<2> moments = norm.moments<V>();
-    if (saved_moments && threadIdx.x % WARP == 0) saved_moments.set(2 * norm.row(), moments);
-    gradient.typed([&](auto* gradient) {
-      auto for_each_slope = [&](auto body) {
-        norm.for_each_channel<V>([&](int channel, int at, Pack<V> unit) {
-          Pack<V> slope = load<V>(gradient + at), weight = load<V>(norm.weight.floats() + channel);
-          EACH(i, V) unit[i] = (unit[i] - moments[0]) * moments[1], slope[i] *= weight[i];
-          body(at, unit, slope);
-        });
+    int row = thread_number() / WARP, width = norm.width;
+    if (row >= norm.rows) return;
+    Row<V> xs(norm.xs, row, width), sums(to_xs, row, width, add), slopes(gradient, row, width);
+    Pack<2> moments = xs.moments(norm.eps);
+    auto for_each_slope = [&](auto body) {
+      auto step = [&](int channel, Pack<V> unit, Pack<V> slope, Pack<V> sum) {
+        Pack<V> weight = load<V>(norm.weight.floats() + channel);
+        EACH(i, V) unit[i] = (unit[i] - moments[0]) * moments[1], slope[i] *= weight[i];
+        body(channel, unit, slope, sum);
       };
-      float shift = 0, stretch = 0;
-      for_each_slope([&](int, Pack<V> unit, Pack<V> slope) {
-        EACH(i, V) shift += slope[i], stretch += slope[i] * unit[i];
-      });
-      shift = group_sum(shift) / norm.width, stretch = group_sum(stretch) / norm.width;
-      for_each_slope([&](int at, Pack<V> unit, Pack<V> slope) {
-        EACH(i, V) slope[i] = (slope[i] - shift - stretch * unit[i]) * moments[1];
-        to_xs.set(at, slope, add);
-      });
+      xs.for_each(step, slopes, sums);
+    };
+    float shift = 0, stretch = 0;
+    for_each_slope([&](int, Pack<V> unit, Pack<V> slope, Pack<V>) {
+      EACH(i, V) shift += slope[i], stretch += slope[i] * unit[i];
     });
+    shift = group_sum(shift) / width, stretch = group_sum(stretch) / width;
+    for_each_slope([&](int channel, Pack<V> unit, Pack<V> slope, Pack<V> sum) {
+      EACH(i, V) sum[i] += (slope[i] - shift - stretch * unit[i]) * moments[1];
+      to_xs.set(xs.start + channel, sum);
+    });
+    if (saved_moments && threadIdx.x % WARP == 0) saved_moments.set(2 * row, moments);
   }
 };
 EXPORT(NormaliseRowsBackward, 1)
-EXPORT(NormaliseRowsBackward, 4)
+EXPORT_BOUNDED(NormaliseRowsBackward, 4, THREADS, 2)
 
 struct RowAffineBackward {
   View xs, gradient, moments, to_weight, to_bias;

@@ -48,8 +48,7 @@ impl Pool {
     /// for all that read it, so prompt reuse would put independent kernels in a queue.
     #[cfg(feature = "cuda")]
     pub fn unhurried() -> Self {
-        let patience = std::env::var("X_REST").map_or(256, |x| x.parse().unwrap()) << 20;
-        Self(Arc::new(Mutex::new(Stock { patience, ..Stock::default() })))
+        Self(Arc::new(Mutex::new(Stock { patience: CHUNK_BYTES, ..Stock::default() })))
     }
 
     pub fn lease(&self, backend: &dyn Backend, bytes: usize) -> Result<Lease> {

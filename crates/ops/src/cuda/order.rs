@@ -65,7 +65,6 @@ impl Order {
                 overlap(&node.writes, &reads)
                     || overlap(&node.writes, &writes)
                     || overlap(&node.reads, &writes)
-                    || std::env::var_os("X_SERIAL").is_some()
             };
             if !ancestors.contains(index) && conflicts() {
                 parents.push(index);

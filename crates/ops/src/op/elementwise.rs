@@ -65,10 +65,11 @@ pub(crate) struct ColumnSum<'a> {
 
 impl Kernel for ColumnSum<'_> {}
 
-/// `xs + ys` in f32, with `ys` broadcast to the shape of `xs`.
+/// `xs + ys`, with `ys` broadcast to the shape of `xs`. It is f32 if either is.
 pub fn add(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
     let ys = ys.broadcast(xs.dims())?;
-    let sum = cx.engine.empty(xs.dims(), DType::F32)?;
+    let dtype = if xs.array.dtype() == ys.array.dtype() { xs.array.dtype() } else { DType::F32 };
+    let sum = cx.engine.empty(xs.dims(), dtype)?;
     let out = Target::overwrite(&sum);
     cx.engine.run(Combine { xs: &xs.array, factor: None, addend: Some(&ys.array), out })?;
     Ok(cx.record(sum, [cx.link(xs), cx.link(&ys)], |gradient, [to_xs, to_ys], all| {

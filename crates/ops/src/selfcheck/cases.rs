@@ -49,7 +49,7 @@ pub const CASES: &[Case] = &[
     case("gelu, round", &[&[3, 64]], |_| Box::new(|cx, xs| gelu(cx, &xs[0]))),
     case("layer norm, odd", &[&[2, 5, 19]], |vb| layer_norm(19, vb)),
     case("layer norm, round", &[&[2, 150, 192]], |vb| layer_norm(192, vb)),
-    case("layer norm, wide", &[&[1, 3, 1024]], |vb| layer_norm(1024, vb)),
+    case("layer norm, wide", &[&[1, 3, 1280]], |vb| layer_norm(1280, vb)),
     case("attention, odd", &[&[2, 11, 3 * 2 * 5]], |_| attention()),
     case("attention, several tiles", &[&[1, 277, 3 * 2 * 64]], |_| attention()),
     case("deformable, from a pyramid", &[&[2, 32, 2 * 5], &[2, 6, 3 * 2 * 3 * 4]], |_| {

@@ -25,6 +25,10 @@ pub struct Context {
 pub(crate) struct Saved(Recipe);
 
 impl Saved {
+    pub fn as_it_is(array: Array) -> Self {
+        Self(Arc::new(move |_| Ok(array.clone())))
+    }
+
     pub fn restore(&self, engine: &Engine) -> Result<Array> {
         (self.0)(engine)
     }
@@ -110,7 +114,7 @@ impl Context {
     }
 
     /// `value`, or its place in a copy of all parameters that is rounded to `dtype` once a pass.
-    pub(crate) fn rounded(&self, value: &Value, dtype: DType) -> Result<Array> {
+    fn rounded(&self, value: &Value, dtype: DType) -> Result<Array> {
         match &self.parameters {
             Some(flat) if dtype != DType::F32 && value.slot == Some(Slot::Parameters) => {
                 let rounded = match self.rounded_parameters.get() {

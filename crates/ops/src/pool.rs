@@ -1,4 +1,4 @@
-//! Memory that is taken from the device once and lent out again and again.
+//! Memory that is taken from the device once and then reused.
 //!
 //! Fresh pages cost more than most kernels that fill them, and a CUDA graph needs addresses that
 //! stay put. So arrays are ranges of a few large chunks, which live as long as their pool.
@@ -27,7 +27,7 @@ pub(crate) struct Pool(Arc<Mutex<Stock>>);
 #[derive(Default)]
 struct Stock {
     chunks: Vec<(Allocation, RangeAllocator<usize>)>,
-    /// Ranges that have come back and are not lent again yet, oldest first.
+    /// Ranges that have come back and are not free for reuse yet, oldest first.
     resting: VecDeque<Place>,
     /// How many bytes may rest.
     patience: usize,
@@ -86,7 +86,7 @@ mod tests {
     use crate::testing::engines;
 
     #[test]
-    fn memory_is_lent_again_once_it_has_come_back() {
+    fn memory_is_reused_once_it_has_come_back() {
         for engine in engines() {
             let [first, second] = [(); 2].map(|()| engine.empty(&[1000], DType::F32).unwrap());
             assert!(first.bytes().end <= second.address());

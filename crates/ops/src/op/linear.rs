@@ -6,6 +6,7 @@ use super::dropout::keep_mask;
 use super::elementwise::{ColumnSum, Combine, concat, multiply};
 use crate::array::Target;
 use crate::backend::Kernel;
+use crate::context::Saved;
 use crate::{Array, Context, Init, Param, ParamBuilder, Result, Value};
 
 /// `out = left @ right + bias + addend`. Each matrix is dense, or the transpose of a dense one;
@@ -145,10 +146,12 @@ pub(crate) fn linear(
     dims[xs.dims().len() - 1] = outputs;
 
     let operand = cx.dense(xs, dtype)?;
-    let is_packed = weight.array.layout().is_fortran_contiguous() && weight.dims().len() == 2;
-    let packed = is_packed && weight.array.dtype() == dtype;
-    let weights = if packed { weight.array.clone() } else { cx.dense(weight, dtype)? };
-    let as_matrix = move |array: Array| if packed { Ok(array) } else { array.matrix() };
+    // A frozen matrix lies transposed, which a product reads as it is.
+    let is_packed = weight.dims().len() == 2
+        && weight.array.layout().is_fortran_contiguous()
+        && weight.array.dtype() == dtype;
+    let weights = if is_packed { weight.array.clone() } else { cx.dense(weight, dtype)? };
+    let as_matrix = move |array: Array| if is_packed { Ok(array) } else { array.matrix() };
 
     let (stream, keep) = match &finish {
         Finish::Residual { stream, keep } => (Some(*stream), keep.clone()),
@@ -176,7 +179,7 @@ pub(crate) fn linear(
     let links = [Some(xs), Some(weight), bias, stream].map(|value| cx.link(value?));
     // A frozen layer has no use for its input again.
     let saved_xs = links[1].is_some().then(|| cx.save(xs, &operand));
-    let saved_weight = (!packed).then(|| cx.save(weight, &weights)).ok_or(weight.array.clone());
+    let saved_weight = if is_packed { Saved::as_it_is(weights) } else { cx.save(weight, &weights) };
     Ok(cx.record(result, links, move |gradient, [to_xs, to_weight, to_bias, to_stream], all| {
         let engine = all.engine.clone();
         let branch = match &keep {
@@ -198,7 +201,7 @@ pub(crate) fn linear(
             })?;
         }
         all.write(to_xs, |engine, out| {
-            let weights = saved_weight.map_or_else(Ok, |saved| saved.restore(engine))?;
+            let weights = saved_weight.restore(engine)?;
             engine.run(Matmul::new(&branch, &as_matrix(weights)?, out)?)
         })?;
         drop(branch);

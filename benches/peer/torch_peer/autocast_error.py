@@ -28,8 +28,8 @@ def main() -> None:
     model.load_state_dict({key: golden[f"weights.{key}"] for key in model.state_dict()})
     model.freeze_trunk()
     with torch.autocast("cpu", torch.bfloat16):
-        logits = model.eval()(golden["input"]).detach()
-        loss = structure_loss(model.train()(golden["input"]), golden["mask"])
+        logits = model.eval()(golden["input"])[0].detach()
+        loss = structure_loss(model.train()(golden["input"])[0], golden["mask"])
     loss.backward()
     gradients = [
         (p.grad, golden[f"grad.{k}"]) for k, p in model.named_parameters() if p.grad is not None

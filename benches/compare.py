@@ -37,11 +37,11 @@ def peer(flags: list[str]) -> list[str]:
     return [sys.executable, "-m", "torch_peer.bench", *flags]
 
 
-def peer_timings(flags: list[str], device: str) -> dict[str, Timing]:
+def peer_timings(flags: list[str], device: str, tuned_only: bool) -> dict[str, Timing]:
     if device == "cuda":
         return {"eager": timed(peer(flags)), "compiled": timed(peer([*flags, "--compile"]))}
-    tuned = timed(peer(flags), {"GLIBC_TUNABLES": KEEP_FREED_MEMORY})
-    return {"default malloc": timed(peer(flags)), "tuned malloc": tuned}
+    tuned = {"tuned malloc": timed(peer(flags), {"GLIBC_TUNABLES": KEEP_FREED_MEMORY})}
+    return tuned if tuned_only else {"default malloc": timed(peer(flags))} | tuned
 
 
 def build() -> str:
@@ -55,10 +55,16 @@ def options() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to both.")
     parser.add_argument("--padcod", nargs="+", help="binaries to time; by default one is built")
     parser.add_argument("--presets", nargs="+", default=["tiny"])
+    parser.add_argument("--heads", nargs="+", default=["upernet"])
     parser.add_argument("--modes", nargs="+", default=["infer", "train"])
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--infer-batch", default="1")
     parser.add_argument("--train-batch", default="2")
+    parser.add_argument(
+        "--tuned-malloc-only",
+        action="store_true",
+        help="run the CPU peer once; its memory may read high",
+    )
     return parser.parse_known_args()
 
 
@@ -66,10 +72,10 @@ def main() -> None:
     args, shared = options()
     binaries = args.padcod or [build()]
     cells = {}
-    for preset, mode in itertools.product(args.presets, args.modes):
+    for preset, head, mode in itertools.product(args.presets, args.heads, args.modes):
         batch = args.train_batch if mode == "train" else args.infer_batch
         flags = ["--preset", preset, "--mode", mode, "--batch", batch, "--device", args.device]
-        cells[f"{preset}, {mode}, batch {batch}"] = flags + shared
+        cells[f"{preset}, {head}, {mode}, batch {batch}"] = [*flags, "--head", head, *shared]
     if args.device == "cuda":
         # Compiling takes minutes, so all cells fill the compiler's cache at once, untimed.
         with ThreadPoolExecutor() as pool:
@@ -77,7 +83,7 @@ def main() -> None:
 
     print("| work | binary | ms | peer, ms | speed-up | GiB | peer, GiB |\n" + "|---" * 7 + "|")
     for name, flags in cells.items():
-        theirs = peer_timings(flags, args.device)
+        theirs = peer_timings(flags, args.device, args.tuned_malloc_only)
         each = ", ".join(f"{timing.ms:.4g} {setting}" for setting, timing in theirs.items())
         best = Timing(min(t.ms for t in theirs.values()), min(t.gib for t in theirs.values()))
         for binary in binaries:

@@ -58,6 +58,8 @@ fn the_presets_have_the_published_sizes() {
         (Preset::Small, 21_673_728, 5_830_160 + 29_110_785),
         (Preset::Base, 85_814_784, 13_680_608 + 32_256_513),
         (Preset::Large, 303_736_832, 23_236_800 + 34_353_665),
+        (Preset::BeitLarge, 304_647_680, 23_236_800 + 120_611_841),
+        (Preset::UniPerceiverLarge, 303_356_928, 23_236_800 + 34_353_665),
     ];
     for (preset, frozen, trainable) in published {
         let declared = CodModel::declarations(&preset.config()).unwrap();
@@ -271,7 +273,7 @@ fn a_model_finds_its_very_backbone_or_says_so() {
         CodModel::load_with(
             &path,
             &Device::Cpu,
-            &LoadOptions { backbone: Some(lab.path(name)), dtype: None },
+            &LoadOptions { backbone: Some(lab.path(name)), ..LoadOptions::default() },
         )
     };
     assert!(
@@ -298,15 +300,15 @@ fn wrong_and_damaged_weight_files_are_named_with_their_fault() {
         [&bytes[..at], to.as_bytes(), &bytes[at + to.len()..]].concat()
     };
     let as_model = [
-        (model[..model.len() / 2].to_vec(), "not a whole safetensors file"),
-        (Vec::new(), "not a whole safetensors file"),
+        (model[..model.len() / 2].to_vec(), "not a whole safetensors or"),
+        (Vec::new(), "not a whole safetensors or"),
         (vit.clone(), "is not a padcod model"),
         (edited(&model, r#"format\":1"#, r#"format\":9"#), "upgrade padcod"),
         (edited(&model, r#"channels\":8"#, r#"channels\":9"#), "is [8], not [9]"),
         (edited(&model, r#"heads\":1"#, r#"heads\":0"#), "must be from 1"),
     ];
     let as_backbone = [
-        (vit[..vit.len() - 1].to_vec(), "not a whole safetensors file"),
+        (vit[..vit.len() - 1].to_vec(), "not a whole safetensors or"),
         (model.clone(), "not a plain ViT"),
         (
             edited(&vit, "blocks.2.attn.qkv.bias", "blocks.2.attn.qkv.typo"),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use padcod::candle_core::{DType, Device, ModuleT, Tensor, Var};
 use padcod::model::{AdapterConfig, HeadConfig, ModelConfig, TrunkConfig};
-use padcod::ops::{AdamW, Context, Engine, Group, Role, TensorFile, Value};
+use padcod::ops::{AdamW, Context, Engine, Grid, Group, Role, TensorFile, Value};
 use padcod::{CodModel, Head, Loss, Normalisation, Tuning};
 
 const TOLERANCE: f32 = 1e-4;
@@ -17,10 +17,17 @@ struct Golden {
 
 impl Golden {
     /// `PADCOD_FIXTURES` is for test binaries that run away from their checkout.
-    fn micro() -> Self {
+    fn micro(family: &str) -> Self {
         let built_in = || Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
         let folder = std::env::var_os("PADCOD_FIXTURES").map_or_else(built_in, PathBuf::from);
-        Self::open(&folder.join("micro-vit.safetensors"))
+        Self::open(&folder.join(format!("micro-{family}.safetensors")))
+    }
+
+    /// Each family's fixture on each engine of this type.
+    fn each(dtype: DType) -> Vec<(Self, Engine)> {
+        let on_each =
+            |family| engines_in(dtype).into_iter().map(move |engine| (Self::micro(family), engine));
+        ["vit", "beit", "uniperceiver"].into_iter().flat_map(on_each).collect()
     }
 
     fn open(path: &Path) -> Self {
@@ -35,19 +42,18 @@ impl Golden {
         let stage_depths: [usize; 4] =
             serde_json::from_value(peer["stage_depths"].clone()).unwrap();
         let (width, norm_eps) = (count("dim"), number("ln_eps") as f32);
+        let [rows, cols] = serde_json::from_value(peer["pos_grid"].clone()).unwrap();
+        let family = serde_json::from_value(peer["family"].clone()).unwrap();
         let config = ModelConfig {
             size: 64,
             normalisation: Normalisation::Imagenet,
             tuning: Tuning::Adapter,
             drop_path: 0.0,
             trunk: TrunkConfig {
-                width,
-                depth: stage_depths.iter().sum(),
                 heads: count("heads"),
                 hidden: width * count("mlp_ratio"),
-                position_grid: peer["pos_grid"][0].as_u64().unwrap() as usize,
-                layer_scale: true,
-                norm_eps,
+                position_grid: Grid::new(rows, cols),
+                ..TrunkConfig::of(family, width, stage_depths.iter().sum())
             },
             stage_depths,
             adapter: AdapterConfig {
@@ -58,11 +64,13 @@ impl Golden {
                 value_width: (width as f64 * number("deform_ratio")) as usize,
                 hidden: (width as f64 * number("cffn_ratio")) as usize,
                 norm_eps,
+                injectors: true,
+                first_gate: 0.0,
             },
             head: HeadConfig {
-                kind: Head::UperNet,
                 channels: count("head_channels"),
                 dropout: 0.0,
+                ..HeadConfig::of(Head::UperNet)
             },
         };
         Self { tensors: file.tensors(|key| Some(key.into())).unwrap(), config }
@@ -119,14 +127,15 @@ fn engines_in(dtype: DType) -> Vec<Engine> {
 
 #[test]
 fn features_and_logits_match() {
-    let golden = Golden::micro();
-    for engine in engines_in(DType::F32) {
+    for (golden, engine) in Golden::each(DType::F32) {
         let model = golden.model(Tuning::Adapter, &engine);
         // The second pass with fixed weights reads what the first prepared.
         let fixed = engine.with_fixed_weights();
         for engine in [&engine, &fixed, &fixed] {
             let (cx, image) = (Context::inference(engine), golden.channels_last("input", engine));
-            for (level, feature) in model.features(&cx, &image).unwrap().iter().enumerate() {
+            for (level, feature) in
+                model.features(&cx, &image).unwrap().0.iter().flatten().enumerate()
+            {
                 golden.assert_map(&format!("eval.feature{level}"), feature, engine);
             }
             golden.assert_map("eval.logits", &model.logits(&cx, &image).unwrap(), engine);
@@ -140,14 +149,20 @@ fn features_and_logits_match() {
 
 #[test]
 fn loss_gradients_and_running_statistics_match() {
-    let golden = Golden::micro();
-    for (engine, tuning) in engines_in(DType::F32)
-        .iter()
-        .flat_map(|engine| [(engine, Tuning::Adapter), (engine, Tuning::Full)])
+    let ways = [
+        (Tuning::Adapter, false),
+        (Tuning::Full, false),
+        (Tuning::Adapter, true),
+        (Tuning::Full, true),
+    ];
+    let all = Golden::each(DType::F32);
+    for ((golden, engine), (tuning, checkpointing)) in
+        all.iter().flat_map(|pair| ways.map(|way| (pair, way)))
     {
         let model = golden.model(tuning, engine);
         let keys = engine.import(&Tensor::new(&[1u32, 2], &Device::Cpu).unwrap()).unwrap();
         let cx = Context::training(engine, &keys).unwrap().recording(model.parameters());
+        let cx = cx.checkpointing(checkpointing);
         let logits = model.logits(&cx, &golden.channels_last("input", engine)).unwrap();
         let [weighted, plain] = [Loss::Weighted, Loss::PlainBce]
             .map(|loss| loss.forward(&cx, &logits, &golden.channels_last("mask", engine)).unwrap());
@@ -191,7 +206,7 @@ fn structure_loss(logits: &Tensor, mask: &Tensor) -> padcod::candle_core::Result
 
 #[test]
 fn candles_own_backward_reaches_every_parameter_and_the_input() {
-    let golden = Golden::micro();
+    let golden = Golden::micro("vit");
     for engine in engines_in(DType::F32) {
         let model = golden.model(Tuning::Adapter, &engine);
         let [input, mask] =
@@ -241,7 +256,7 @@ fn logits_match_with_real_deit_weights() {
 /// The bounds are twice the errors of PyTorch's autocast, from `python -m torch_peer.autocast_error`.
 #[test]
 fn bf16_strays_at_most_twice_as_far_as_autocast() {
-    let golden = Golden::micro();
+    let golden = Golden::micro("vit");
     let relative_error = |pairs: Vec<(String, Tensor)>| {
         let flat = |tensor: &Tensor| tensor.to_device(&Device::Cpu).unwrap().flatten_all().unwrap();
         let (expected, found): (Vec<_>, Vec<_>) =

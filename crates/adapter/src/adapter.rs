@@ -1,16 +1,18 @@
 //! The adapter as a whole: what happens before, between and after the trunk's stages.
 
 use std::array::from_fn;
+use std::sync::Arc;
 
 use padcod_ops::{
-    BatchNorm, Context, Init, Param, ParamBuilder, Result, Upsample2x2, Value, add, add_resized,
-    concat,
+    BatchNorm, Context, Init, Linear, Param, ParamBuilder, Result, Upsample2x2, Value, add,
+    add_resized, concat,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::Pyramid;
 use crate::exchange::{Extractor, Injector};
-use crate::prior::SpatialPrior;
+use crate::prior::{SpatialPrior, widening};
+use crate::pyramid::PATCH_LEVEL;
 
 /// The number of parts into which the adapter cuts a trunk.
 pub const STAGES: usize = 4;
@@ -32,39 +34,56 @@ pub struct AdapterConfig {
     pub hidden: usize,
     /// The epsilon of every layer norm.
     pub norm_eps: f32,
+    /// Whether the adapter writes to the trunk's tokens, or only reads them.
+    pub injectors: bool,
+    /// The value at which the injectors' gates start.
+    pub first_gate: f32,
 }
 
 /// ViT-Adapter, without the transformer that it wraps.
 pub struct Adapter {
     prior: SpatialPrior,
     level_tags: Param,
-    injectors: [Injector; STAGES],
-    extractors: [Vec<Extractor>; STAGES],
-    up: Upsample2x2,
-    norms: [BatchNorm; 4],
+    injectors: [Option<Arc<Injector>>; STAGES],
+    extractors: [Vec<Arc<Extractor>>; STAGES],
+    /// What makes the level at stride 4, from the stem's map and from the next level.
+    finest: Option<(Linear, Upsample2x2)>,
+    norms: [Option<BatchNorm>; 4],
 }
 
 impl Adapter {
-    /// Declares an adapter whose extractors drop their MLP at the rate `drop_path`.
-    pub fn new(config: &AdapterConfig, drop_path: f32, vb: &ParamBuilder) -> Self {
+    /// Declares an adapter that gives the chosen `levels`, and whose extractors drop their MLP at the
+    /// rate `drop_path`.
+    pub fn new(
+        config: &AdapterConfig,
+        levels: [bool; 4],
+        drop_path: f32,
+        vb: &ParamBuilder,
+    ) -> Self {
+        let AdapterConfig { width, stem, .. } = *config;
         let stage = |stage: usize| vb.pp("interactions").pp(stage);
         let extractors = |index: usize| {
             let names = ["extractor", "extra_extractors.0", "extra_extractors.1"];
             let names = &names[..if index + 1 == STAGES { 3 } else { 1 }];
             names
                 .iter()
-                .map(|name| Extractor::new(config, drop_path, &stage(index).pp(name)))
+                .map(|name| Arc::new(Extractor::new(config, drop_path, &stage(index).pp(name))))
                 .collect()
         };
+        let injector = |index| Arc::new(Injector::new(config, &stage(index).pp("injector")));
+        let norm = |level: usize| BatchNorm::new(width, &vb.pp(format!("norm{}", level + 1)));
         Self {
-            prior: SpatialPrior::new(config.stem, config.width, &vb.pp("spm")),
-            level_tags: vb.param("level_embed", &[3, config.width], Init::Normal(1.0)),
-            injectors: from_fn(|index| Injector::new(config, &stage(index).pp("injector"))),
+            prior: SpatialPrior::new(stem, width, &vb.pp("spm")),
+            level_tags: vb.param("level_embed", &[3, width], Init::Normal(1.0)),
+            injectors: from_fn(|index| config.injectors.then(|| injector(index))),
             extractors: from_fn(extractors),
-            up: Upsample2x2::new(config.width, config.width, &vb.pp("up")),
-            norms: from_fn(|level| {
-                BatchNorm::new(config.width, &vb.pp(format!("norm{}", level + 1)))
+            finest: levels[0].then(|| {
+                (
+                    widening(0, stem, width, &vb.pp("spm")),
+                    Upsample2x2::new(width, width, &vb.pp("up")),
+                )
             }),
+            norms: from_fn(|level| levels[level].then(|| norm(level))),
         }
     }
 
@@ -82,10 +101,14 @@ impl Adapter {
         &self,
         cx: &Context,
         stage: usize,
-        patches: &Value,
+        patches: Value,
         pyramid: &Pyramid,
     ) -> Result<Value> {
-        self.injectors[stage].forward(cx, patches, pyramid)
+        let Some(injector) = self.injectors[stage].clone() else { return Ok(patches) };
+        let grids = pyramid.grids;
+        cx.segment([patches, pyramid.tokens.clone()], move |cx, [patches, cells]| {
+            injector.forward(cx, &patches, &cells, &grids)
+        })
     }
 
     /// The pyramid after it has read the patch tokens that a stage produced.
@@ -93,30 +116,39 @@ impl Adapter {
         &self,
         cx: &Context,
         stage: usize,
-        pyramid: Pyramid,
+        mut pyramid: Pyramid,
         patches: &Value,
     ) -> Result<Pyramid> {
-        self.extractors[stage]
-            .iter()
-            .try_fold(pyramid, |pyramid, step| step.forward(cx, pyramid, patches))
+        let grids = pyramid.grids;
+        for extractor in self.extractors[stage].iter().cloned() {
+            pyramid.tokens = cx
+                .segment([pyramid.tokens, patches.clone()], move |cx, [cells, patches]| {
+                    extractor.forward(cx, &cells, &patches, &grids)
+                })?;
+        }
+        Ok(pyramid)
     }
 
-    /// Four maps at strides 4, 8, 16 and 32: each level plus the patch tokens after one stage.
+    /// The chosen maps at strides 4, 8, 16 and 32: each level plus the patch tokens after one stage.
     pub fn features(
         &self,
         cx: &Context,
         pyramid: Pyramid,
-        stages: [Value; STAGES],
-    ) -> Result<[Value; 4]> {
-        let feature = |level: usize, map: Value| {
-            let patches = stages[level].to_map(pyramid.patch_grid())?;
-            self.norms[level].forward(cx, &add_resized(cx, map, &patches)?)
+        after_stage: &[Value],
+    ) -> Result<[Option<Value>; 4]> {
+        let feature = |level: usize, norm: &BatchNorm| {
+            let map = match (level, &self.finest) {
+                (0, Some((widen, up))) => {
+                    up.add_to(cx, &widen.forward(cx, &pyramid.finest)?, &pyramid.level(0)?)?
+                }
+                _ => pyramid.level(level - 1)?,
+            };
+            let patches = after_stage[level].to_map(pyramid.grids[PATCH_LEVEL])?;
+            norm.forward(cx, &add_resized(cx, map, &patches)?)
         };
-        Ok([
-            feature(0, self.up.add_to(cx, &pyramid.finest, &pyramid.level(0)?)?)?,
-            feature(1, pyramid.level(0)?)?,
-            feature(2, pyramid.level(1)?)?,
-            feature(3, pyramid.level(2)?)?,
-        ])
+        let [f1, f2, f3, f4] = from_fn(|level| {
+            self.norms[level].as_ref().map(|norm| feature(level, norm)).transpose()
+        });
+        Ok([f1?, f2?, f3?, f4?])
     }
 }

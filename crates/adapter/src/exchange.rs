@@ -1,11 +1,12 @@
 //! Traffic between the transformer's patch tokens and the adapter's pyramid.
 
 use padcod_ops::{
-    Context, Depthwise3x3, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu,
+    Context, Depthwise3x3, Grid, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu,
 };
 
+use crate::AdapterConfig;
 use crate::deformable::DeformableAttention;
-use crate::{AdapterConfig, Pyramid};
+use crate::pyramid::PATCH_LEVEL;
 
 /// Patch tokens read the pyramid, through a gate that starts shut.
 pub struct Injector {
@@ -15,13 +16,19 @@ pub struct Injector {
 
 impl Injector {
     pub fn new(config: &AdapterConfig, vb: &ParamBuilder) -> Self {
-        let gate = vb.param("gamma", &[config.width], Init::Constant(0.0));
+        let gate = vb.param("gamma", &[config.width], Init::Constant(config.first_gate));
         Self { attention: DeformableAttention::new(config, 3, vb), gate }
     }
 
-    pub fn forward(&self, cx: &Context, patches: &Value, pyramid: &Pyramid) -> Result<Value> {
-        let source = (&pyramid.tokens, &pyramid.grids[..]);
-        self.attention.read(cx, (patches, &[pyramid.patch_grid()]), source, Some(&self.gate))
+    /// `cells` are those of the pyramid's `grids`.
+    pub fn forward(
+        &self,
+        cx: &Context,
+        patches: &Value,
+        cells: &Value,
+        grids: &[Grid; 3],
+    ) -> Result<Value> {
+        self.attention.read(cx, (patches, &[grids[PATCH_LEVEL]]), (cells, grids), Some(&self.gate))
     }
 }
 
@@ -42,21 +49,25 @@ impl Extractor {
             attention: DeformableAttention::new(config, 1, vb),
             norm: LayerNorm::new(width, norm_eps, &vb.pp("ffn_norm")),
             fc1: Linear::new(width, hidden, &vb.pp("ffn.fc1")),
-            depthwise: Depthwise3x3::new(hidden, &vb.pp("ffn.dwconv.dwconv")),
+            depthwise: Depthwise3x3::new(hidden, true, &vb.pp("ffn.dwconv.dwconv")),
             fc2: Linear::new(hidden, width, &vb.pp("ffn.fc2")),
             drop_rate,
         }
     }
 
-    pub fn forward(&self, cx: &Context, pyramid: Pyramid, patches: &Value) -> Result<Pyramid> {
-        let queries = (&pyramid.tokens, &pyramid.grids[..]);
-        let tokens = self.attention.read(cx, queries, (patches, &[pyramid.patch_grid()]), None)?;
+    /// `cells` are those of the pyramid's `grids`.
+    pub fn forward(
+        &self,
+        cx: &Context,
+        cells: &Value,
+        patches: &Value,
+        grids: &[Grid; 3],
+    ) -> Result<Value> {
+        let cells =
+            self.attention.read(cx, (cells, grids), (patches, &[grids[PATCH_LEVEL]]), None)?;
 
-        let hidden = self.fc1.forward(cx, &self.norm.forward(cx, &tokens)?)?;
-        let hidden = gelu(cx, &self.depthwise.forward(cx, &hidden, &pyramid.grids)?)?;
-        Ok(Pyramid {
-            tokens: self.fc2.add_to(cx, &tokens, &hidden, None, self.drop_rate)?,
-            ..pyramid
-        })
+        let hidden = self.fc1.forward(cx, &self.norm.forward(cx, &cells)?)?;
+        let hidden = gelu(cx, &self.depthwise.forward(cx, &hidden, grids)?)?;
+        self.fc2.add_to(cx, &cells, &hidden, None, self.drop_rate)
     }
 }

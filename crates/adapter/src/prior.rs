@@ -20,10 +20,15 @@ impl Unit {
     }
 }
 
+/// The 1x1 convolution that takes one of the four maps to the trunk's width.
+pub fn widening(level: usize, inputs: usize, width: usize, vb: &ParamBuilder) -> Linear {
+    Linear::pointwise(inputs, width, Init::fan_out(width), true, &vb.pp(format!("fc{}", level + 1)))
+}
+
 pub struct SpatialPrior {
     stem: [Unit; 3],
     steps: [Unit; 3],
-    widen: [Linear; 4],
+    widen: [Linear; 3],
 }
 
 impl SpatialPrior {
@@ -34,15 +39,7 @@ impl SpatialPrior {
         let step = |k: usize| {
             Unit::new(channels[k], channels[k + 1], 2, &vb.pp(format!("conv{}", k + 2)), 0)
         };
-        let widen = |k: usize| {
-            Linear::pointwise(
-                channels[k],
-                width,
-                Init::fan_out(width),
-                true,
-                &vb.pp(format!("fc{}", k + 1)),
-            )
-        };
+        let widen = |k: usize| widening(k + 1, channels[k + 1], width, vb);
         Self {
             stem: [(3, 2, 0), (stem, 1, 3), (stem, 1, 6)].map(stem_unit),
             steps: std::array::from_fn(step),
@@ -50,7 +47,7 @@ impl SpatialPrior {
         }
     }
 
-    /// An image to four maps of the trunk's width, at strides 4, 8, 16 and 32.
+    /// An image to the stem's map at stride 4, and maps of the trunk's width at 8, 16 and 32.
     pub fn forward(&self, cx: &Context, image: &Value) -> Result<[Value; 4]> {
         let stem = self.stem.iter().try_fold(image.clone(), |xs, unit| unit.forward(cx, &xs))?;
         let c1 = max_pool(cx, &stem)?;
@@ -58,6 +55,6 @@ impl SpatialPrior {
         let c3 = self.steps[1].forward(cx, &c2)?;
         let c4 = self.steps[2].forward(cx, &c3)?;
         let widen = |level: usize, map: Value| self.widen[level].forward(cx, &map);
-        Ok([widen(0, c1)?, widen(1, c2)?, widen(2, c3)?, widen(3, c4)?])
+        Ok([c1, widen(0, c2)?, widen(1, c3)?, widen(2, c4)?])
     }
 }

@@ -2,9 +2,12 @@
 
 use padcod_ops::{Grid, Result, Value};
 
+/// The one of the pyramid's grids that the transformer's patches have: that of stride 16.
+pub(crate) const PATCH_LEVEL: usize = 1;
+
 /// The adapter's features of one batch.
 pub struct Pyramid {
-    /// The map at stride 4, which sits out the exchange.
+    /// The stem's map at stride 4, which sits out the exchange.
     pub(crate) finest: Value,
     /// (batch, cells, width): the maps at strides 8, 16 and 32, one after another.
     pub(crate) tokens: Value,
@@ -12,11 +15,6 @@ pub struct Pyramid {
 }
 
 impl Pyramid {
-    /// The grid of the transformer's patches, which is that of stride 16.
-    pub(crate) fn patch_grid(&self) -> Grid {
-        self.grids[1]
-    }
-
     /// One of the three maps in `tokens`.
     pub(crate) fn level(&self, level: usize) -> Result<Value> {
         let start = self.grids[..level].iter().map(|grid| grid.cells()).sum();

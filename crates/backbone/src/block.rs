@@ -1,46 +1,51 @@
 //! The pre-norm transformer block.
 
 use padcod_ops::{
-    Context, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu, self_attention,
+    Context, Grid, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu,
 };
 
 use crate::TrunkConfig;
+use crate::attention::Attention;
 
 pub struct Block {
     norm1: LayerNorm,
-    qkv: Linear,
+    attention: Attention,
     proj: Linear,
     gain1: Option<Param>,
     norm2: LayerNorm,
     fc1: Linear,
     fc2: Linear,
     gain2: Option<Param>,
-    heads: usize,
     drop_rate: f32,
 }
 
 impl Block {
     pub fn new(config: &TrunkConfig, drop_rate: f32, vb: &ParamBuilder) -> Self {
-        let TrunkConfig { width, hidden, heads, norm_eps, .. } = *config;
+        let TrunkConfig { family, width, hidden, .. } = *config;
+        let keys = &family.traits().keys;
         let gain = |name| config.layer_scale.then(|| vb.param(name, &[width], Init::Constant(1.0)));
         Self {
-            norm1: LayerNorm::new(width, norm_eps, &vb.pp("norm1")),
-            qkv: Linear::new(width, 3 * width, &vb.pp("attn.qkv")),
-            proj: Linear::new(width, width, &vb.pp("attn.proj")),
-            gain1: gain("gamma1"),
-            norm2: LayerNorm::new(width, norm_eps, &vb.pp("norm2")),
-            fc1: Linear::new(width, hidden, &vb.pp("mlp.fc1")),
-            fc2: Linear::new(hidden, width, &vb.pp("mlp.fc2")),
-            gain2: gain("gamma2"),
-            heads,
+            norm1: LayerNorm::new(width, family.norm_eps(), &vb.pp("norm1")),
+            attention: Attention::new(config, vb),
+            proj: Linear::new(width, width, &vb.pp(keys.proj)),
+            gain1: gain(keys.gains[0]),
+            norm2: LayerNorm::new(width, family.norm_eps(), &vb.pp("norm2")),
+            fc1: Linear::new(width, hidden, &vb.pp(keys.mlp[0])),
+            fc2: Linear::new(hidden, width, &vb.pp(keys.mlp[1])),
+            gain2: gain(keys.gains[1]),
             drop_rate,
         }
     }
 
-    /// (batch, tokens, width) to the same shape.
-    pub fn forward(&self, cx: &Context, xs: Value) -> Result<Value> {
-        let qkv = self.qkv.forward(cx, &self.norm1.forward(cx, &xs)?)?;
-        let mixed = self_attention(cx, &qkv, self.heads)?;
+    /// (batch, tokens, width), whose last tokens are the cells of `grid`, to the same shape.
+    pub fn forward(
+        &self,
+        cx: &Context,
+        xs: Value,
+        grid: Grid,
+        window: Option<usize>,
+    ) -> Result<Value> {
+        let mixed = self.attention.forward(cx, &self.norm1.forward(cx, &xs)?, grid, window)?;
         let xs = self.proj.add_to(cx, &xs, &mixed, self.gain1.as_deref(), self.drop_rate)?;
 
         let hidden = gelu(cx, &self.fc1.forward(cx, &self.norm2.forward(cx, &xs)?)?)?;

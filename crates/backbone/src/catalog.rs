@@ -1,68 +1,22 @@
 //! The weight sets that padcod knows by name.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use serde::Serialize;
 
-use serde::{Deserialize, Serialize};
-
-use crate::Error;
-
-/// Where a trunk's weights come from: a named set on the Hugging Face hub, or a local file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-#[non_exhaustive]
-pub enum Backbone {
-    /// DeiT-T, 5.5 million weights.
-    DeitTiny,
-    /// DeiT-S, 22 million weights.
-    DeitSmall,
-    /// DeiT-B, 86 million weights.
-    DeitBase,
-    /// AugReg ViT-T, 5.5 million weights.
-    AugregTiny,
-    /// AugReg ViT-S, 22 million weights.
-    AugregSmall,
-    /// AugReg ViT-B, 86 million weights.
-    AugregBase,
-    /// AugReg ViT-L, 304 million weights.
-    AugregLarge,
-    /// A safetensors file of a plain ViT under timm's keys.
-    File(PathBuf),
-}
-
-/// How pixels in [0, 1] were standardised when a trunk was pretrained.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Normalisation {
-    /// By ImageNet's mean and deviation.
-    Imagenet,
-    /// By 0.5 and 0.5, to [-1, 1].
-    Half,
-}
-
-impl Normalisation {
-    /// The mean and the standard deviation of red, green and blue.
-    pub fn mean_and_deviation(self) -> ([f32; 3], [f32; 3]) {
-        match self {
-            Self::Imagenet => ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
-            Self::Half => ([0.5; 3], [0.5; 3]),
-        }
-    }
-}
+use crate::Backbone::{self, *};
+use crate::Normalisation::{self, Half, Imagenet};
 
 /// A named set of pretrained weights.
 #[derive(Debug, Serialize)]
 pub struct WeightSet {
     #[serde(skip)]
-    backbone: Backbone,
+    pub(crate) backbone: Backbone,
     /// Its name on the command line and in recipes.
     pub name: &'static str,
-    /// Its repository on the Hugging Face hub.
-    pub repository: &'static str,
+    /// Its repository on the Hugging Face hub, or else the address of its file.
+    pub source: &'static str,
     /// What it was pretrained with.
     pub normalisation: Normalisation,
-    /// Its licence, as an SPDX name.
+    /// Its licence.
     pub licence: &'static str,
     /// The BLAKE3 hash of its file, by which a local copy is recognised.
     #[serde(skip)]
@@ -72,123 +26,74 @@ pub struct WeightSet {
 impl WeightSet {
     /// Every named set.
     pub const ALL: &[Self] = &[
-        Self {
-            backbone: Backbone::DeitTiny,
-            name: "deit-tiny",
-            repository: "timm/deit_tiny_patch16_224.fb_in1k",
-            normalisation: Normalisation::Imagenet,
-            licence: "Apache-2.0",
-            hash: Some("ce98d98a0da5635e83a8f847b2f3a0f067d8fc3ba3c55753a19a90604cdd28b3"),
-        },
-        Self {
-            backbone: Backbone::DeitSmall,
-            name: "deit-small",
-            repository: "timm/deit_small_patch16_224.fb_in1k",
-            normalisation: Normalisation::Imagenet,
-            licence: "Apache-2.0",
-            hash: Some("43db8e74dec7fdcd21088369fdf6661a6720ba23062bc8cada35dcb13f63dee6"),
-        },
-        Self {
-            backbone: Backbone::DeitBase,
-            name: "deit-base",
-            repository: "timm/deit_base_patch16_224.fb_in1k",
-            normalisation: Normalisation::Imagenet,
-            licence: "Apache-2.0",
-            hash: None,
-        },
-        Self {
-            backbone: Backbone::AugregTiny,
-            name: "augreg-tiny",
-            repository: "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
-            normalisation: Normalisation::Half,
-            licence: "Apache-2.0",
-            hash: Some("c4b4b7c2ec185d0618e6add8c919c21b89b16946f051b5183e9f4aae5c690109"),
-        },
-        Self {
-            backbone: Backbone::AugregSmall,
-            name: "augreg-small",
-            repository: "timm/vit_small_patch16_224.augreg_in21k_ft_in1k",
-            normalisation: Normalisation::Half,
-            licence: "Apache-2.0",
-            hash: Some("e8008a284ce3c535ec32f24adfcf07425e09a910cdb420999c8ee7777ed93536"),
-        },
-        Self {
-            backbone: Backbone::AugregBase,
-            name: "augreg-base",
-            repository: "timm/vit_base_patch16_384.augreg_in21k_ft_in1k",
-            normalisation: Normalisation::Half,
-            licence: "Apache-2.0",
-            hash: None,
-        },
-        Self {
-            backbone: Backbone::AugregLarge,
-            name: "augreg-large",
-            repository: "timm/vit_large_patch16_384.augreg_in21k_ft_in1k",
-            normalisation: Normalisation::Half,
-            licence: "Apache-2.0",
-            hash: None,
-        },
+        set(DeitTiny, "deit-tiny", Imagenet)
+            .from("timm/deit_tiny_patch16_224.fb_in1k")
+            .hashed("ce98d98a0da5635e83a8f847b2f3a0f067d8fc3ba3c55753a19a90604cdd28b3"),
+        set(DeitSmall, "deit-small", Imagenet)
+            .from("timm/deit_small_patch16_224.fb_in1k")
+            .hashed("43db8e74dec7fdcd21088369fdf6661a6720ba23062bc8cada35dcb13f63dee6"),
+        set(DeitBase, "deit-base", Imagenet)
+            .from("timm/deit_base_patch16_224.fb_in1k"),
+        set(AugregTiny, "augreg-tiny", Half)
+            .from("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k")
+            .hashed("c4b4b7c2ec185d0618e6add8c919c21b89b16946f051b5183e9f4aae5c690109"),
+        set(AugregSmall, "augreg-small", Half)
+            .from("timm/vit_small_patch16_224.augreg_in21k_ft_in1k")
+            .hashed("e8008a284ce3c535ec32f24adfcf07425e09a910cdb420999c8ee7777ed93536"),
+        set(AugregBase, "augreg-base", Half)
+            .from("timm/vit_base_patch16_384.augreg_in21k_ft_in1k"),
+        set(AugregLarge, "augreg-large", Half)
+            .from("timm/vit_large_patch16_384.augreg_in21k_ft_in1k"),
+        set(BeitBase, "beit-base", Half)
+            .from("timm/beit_base_patch16_224.in22k_ft_in22k"),
+        set(BeitLarge, "beit-large", Half)
+            .from("timm/beit_large_patch16_224.in22k_ft_in22k"),
+        set(UniPerceiverBase, "uniperceiver-base", Imagenet)
+            .from("https://github.com/czczup/ViT-Adapter/releases/download/v0.3.1/uni-perceiver-base-L12-H768-224size-torch-pretrained_converted.pth"),
+        set(UniPerceiverLarge, "uniperceiver-large", Imagenet)
+            .from("https://github.com/czczup/ViT-Adapter/releases/download/v0.3.1/uni-perceiver-large-L24-H1024-224size-pretrained_converted.pth"),
+        set(Dinov2Small, "dinov2-small", Imagenet)
+            .from("timm/vit_small_patch14_dinov2.lvd142m")
+            .hashed("800829387376f4ccf78d564e6fe29fee247f93491ddb9e87dbee2653d61917ed"),
+        set(Dinov2Base, "dinov2-base", Imagenet)
+            .from("timm/vit_base_patch14_dinov2.lvd142m"),
+        set(Dinov2Large, "dinov2-large", Imagenet)
+            .from("timm/vit_large_patch14_dinov2.lvd142m"),
+        set(Dinov2SmallReg, "dinov2-small-reg", Imagenet)
+            .from("timm/vit_small_patch14_reg4_dinov2.lvd142m")
+            .hashed("cf81fbb16e84864958b3e12022fa37d3ed9b760e92b61ece20f1ec9b237f9696"),
+        set(Dinov2BaseReg, "dinov2-base-reg", Imagenet)
+            .from("timm/vit_base_patch14_reg4_dinov2.lvd142m")
+            .hashed("a12326fb2b25439fb3bbbac9eb5b404d4ae81fed46f7a6802acaed110f818fc1"),
+        set(Dinov2LargeReg, "dinov2-large-reg", Imagenet)
+            .from("timm/vit_large_patch14_reg4_dinov2.lvd142m"),
+        set(Dinov3Small, "dinov3-small", Imagenet)
+            .from("timm/vit_small_patch16_dinov3.lvd1689m")
+            .under("DINOv3 License"),
+        set(Dinov3Base, "dinov3-base", Imagenet)
+            .from("timm/vit_base_patch16_dinov3.lvd1689m")
+            .under("DINOv3 License"),
+        set(Dinov3Large, "dinov3-large", Imagenet)
+            .from("timm/vit_large_patch16_dinov3.lvd1689m")
+            .under("DINOv3 License"),
     ];
 
-    pub(crate) fn backbone(&self) -> Backbone {
-        self.backbone.clone()
+    const fn from(mut self, source: &'static str) -> Self {
+        self.source = source;
+        self
+    }
+
+    const fn under(mut self, licence: &'static str) -> Self {
+        self.licence = licence;
+        self
+    }
+
+    const fn hashed(mut self, hash: &'static str) -> Self {
+        self.hash = Some(hash);
+        self
     }
 }
 
-impl Backbone {
-    /// What a named set was pretrained with. A file does not say.
-    pub fn normalisation(&self) -> Option<Normalisation> {
-        self.source().ok().map(|set| set.normalisation)
-    }
-
-    /// The named set, or else the local file.
-    pub(crate) fn source(&self) -> Result<&'static WeightSet, &Path> {
-        match self {
-            Self::File(path) => Err(path),
-            named => {
-                let set = WeightSet::ALL.iter().find(|set| set.backbone == *named);
-                Ok(set.expect("every named backbone has a row"))
-            }
-        }
-    }
-}
-
-impl FromStr for Backbone {
-    type Err = Error;
-
-    /// A set's name, or a path: anything that exists or has a dot or a separator.
-    fn from_str(text: &str) -> Result<Self, Error> {
-        if let Some(set) = WeightSet::ALL.iter().find(|set| set.name.eq_ignore_ascii_case(text)) {
-            return Ok(set.backbone());
-        }
-        if text.contains(['.', '/', '\\']) || Path::new(text).exists() {
-            return Ok(Self::File(text.into()));
-        }
-        let names = WeightSet::ALL.iter().map(|set| set.name);
-        let nearest = names.min_by_key(|name| strsim::levenshtein(name, text)).unwrap_or_default();
-        Err(Error::UnknownName { name: text.into(), nearest })
-    }
-}
-
-impl fmt::Display for Backbone {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.source() {
-            Ok(set) => f.write_str(set.name),
-            Err(path) => path.display().fmt(f),
-        }
-    }
-}
-
-impl TryFrom<String> for Backbone {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        text.parse()
-    }
-}
-
-impl From<Backbone> for String {
-    fn from(backbone: Backbone) -> Self {
-        backbone.to_string()
-    }
+const fn set(backbone: Backbone, name: &'static str, normalisation: Normalisation) -> WeightSet {
+    WeightSet { backbone, name, source: "", normalisation, licence: "Apache-2.0", hash: None }
 }

@@ -28,13 +28,27 @@ pub enum Error {
     )]
     Download {
         /// The repository on the hub.
-        repository: &'static str,
+        repository: String,
         /// Why it failed.
         cause: String,
     },
 
+    /// The weights are not on the hub, and not where padcod looks for them.
+    #[error(
+        "{name} is not on the Hugging Face hub; download {address}, and save it as {place} or give \
+         its path as the backbone"
+    )]
+    NotOnTheHub {
+        /// The named set.
+        name: &'static str,
+        /// Where its file is published.
+        address: &'static str,
+        /// Where padcod looks for it.
+        place: PathBuf,
+    },
+
     /// The file holds something else than a plain ViT.
-    #[error("{path} is not a plain ViT with 16-pixel patches under timm's keys: {reason}")]
+    #[error("{path} is not a plain ViT, BEiT, Uni-Perceiver, DINOv2 or DINOv3: {reason}")]
     NotAVit {
         /// The file.
         path: PathBuf,

@@ -4,20 +4,24 @@ use std::path::PathBuf;
 
 use crate::{Error, Result};
 
-/// The weight file of `repository`. A cached one is used without touching the network.
+/// One file of `repository`. A cached one is used without touching the network.
 #[cfg(feature = "hub")]
-pub fn fetch(repository: &'static str, revision: Option<&str>) -> Result<PathBuf> {
+pub fn fetch(repository: &str, file: &str, revision: Option<&str>) -> Result<PathBuf> {
     let download = || {
         let (owner, name) = hf_hub::split_id(repository);
         let model =
             hf_hub::HFClient::builder().retry_max_attempts(2).build_sync()?.model(owner, name);
-        let file = || model.download_file().filename("model.safetensors").maybe_revision(revision);
-        file().local_files_only(true).send().or_else(|_| file().send())
+        let request = || model.download_file().filename(file).maybe_revision(revision);
+        request().local_files_only(true).send().or_else(|_| request().send())
     };
-    download().map_err(|error| Error::Download { repository, cause: error.to_string() })
+    download().map_err(|error| Error::Download {
+        repository: repository.into(),
+        cause: error.to_string(),
+    })
 }
 
 #[cfg(not(feature = "hub"))]
-pub fn fetch(repository: &'static str, _revision: Option<&str>) -> Result<PathBuf> {
-    Err(Error::Download { repository, cause: "padcod was built without its `hub` feature".into() })
+pub fn fetch(repository: &str, _file: &str, _revision: Option<&str>) -> Result<PathBuf> {
+    let cause = "padcod was built without its `hub` feature".into();
+    Err(Error::Download { repository: repository.into(), cause })
 }

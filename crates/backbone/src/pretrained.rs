@@ -3,11 +3,19 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use candle_core::Tensor;
-use padcod_ops::{ParamBuilder, TensorFile};
+use candle_core::{DType, Device, Tensor};
+use padcod_ops::{Context, Engine, Grid, ParamBuilder, TensorFile};
 use serde::{Deserialize, Serialize};
 
-use crate::{Backbone, Error, Normalisation, Result, Trunk, TrunkConfig, WeightSet, hub};
+use crate::attention::move_offsets;
+use crate::family::OFFSET_TABLE;
+use crate::notes::Notes;
+use crate::{
+    Backbone, Error, Family, Normalisation, Result, Trunk, TrunkConfig, WeightSet, hub, keys,
+};
+
+/// Where the sets that are not on the hub are looked for, from the working folder.
+const DOWNLOADS: &str = "pretrained";
 
 /// Which weights a trunk had, exactly enough to find them again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +32,9 @@ pub struct Origin {
 
 /// A trunk's weights, checked and ready to load.
 pub struct Pretrained {
-    /// The shape that the tensors imply. Heads are taken to be 64 channels wide.
+    /// The shape that the tensors imply. Unless the file says, heads are 64 channels wide.
     pub config: TrunkConfig,
-    /// That of the named set; ImageNet's for a file that is not recognised as one.
+    /// That of the named set, or the file's own, or the usual one for such a file.
     pub normalisation: Normalisation,
     /// Where the weights came from.
     pub origin: Origin,
@@ -52,22 +60,19 @@ impl Pretrained {
         Self::read(&backbone, Some(origin))
     }
 
+    /// Resamples a BEiT's relative positions once, so that training changes those of `grid`.
+    pub fn store_offsets_for(&mut self, grid: Grid) -> padcod_ops::Result<()> {
+        let engine = Engine::new(&Device::Cpu, DType::F32)?;
+        let (cx, stored) = (Context::inference(&engine), self.config.position_grid);
+        for (_, table) in self.tensors.iter_mut().filter(|(key, _)| key.ends_with(OFFSET_TABLE)) {
+            *table = engine.export(&move_offsets(&cx, &engine.import(table)?, stored, grid)?)?;
+            self.config.position_grid = grid;
+        }
+        Ok(())
+    }
+
     fn read(backbone: &Backbone, expected: Option<&Origin>) -> Result<Self> {
-        let (path, revision) = match backbone.source() {
-            Ok(set) => {
-                let path = hub::fetch(
-                    set.repository,
-                    expected.and_then(|origin| origin.revision.as_deref()),
-                )?;
-                // The cache keeps each file in a folder that is named after its commit.
-                let commit = path
-                    .parent()
-                    .and_then(Path::file_name)
-                    .map(|name| name.to_string_lossy().into());
-                (path, commit)
-            }
-            Err(path) => (std::path::absolute(path).unwrap_or_else(|_| PathBuf::from(path)), None),
-        };
+        let (path, revision) = locate(backbone, expected)?;
         let file = TensorFile::open(&path)?;
         let hash = blake3::hash(file.bytes()).to_string();
         if let Some(origin) = expected.filter(|origin| origin.hash != hash) {
@@ -75,18 +80,26 @@ impl Pretrained {
             return Err(Error::OtherWeights { path, expected });
         }
 
-        let tensors = file.tensors(trunk_key)?;
-        let config = infer_config(&tensors)
-            .map_err(|reason| Error::NotAVit { path: path.clone(), reason })?;
+        let misfit = |reason| Error::NotAVit { path: path.clone(), reason };
+        let (family, tensors) = keys::translate(file.tensors(keys::common_key)?)
+            .map_err(|error| misfit(error.to_string()))?;
+        let (mut config, notes) =
+            (TrunkConfig::infer(family, &tensors).map_err(misfit)?, Notes::of(&file));
+        config.heads = notes.heads().unwrap_or(config.heads);
         let vb = ParamBuilder::default();
         Trunk::new(&config, 0.0, &vb);
         file.expect(&tensors, &vb.declarations())?;
 
         let recognised = || WeightSet::ALL.iter().find(|set| set.hash == Some(&hash));
-        let set = backbone.source().ok().or_else(recognised);
-        let normalisation = set.map_or(Normalisation::Imagenet, |set| set.normalisation);
+        let set = backbone.weight_set().or_else(recognised);
+        let normalisation = (set.map(|set| set.normalisation).or_else(|| notes.normalisation()))
+            .unwrap_or_else(|| usual_normalisation(&file, &config));
         let copy = (set.is_some() && revision.is_none()).then(|| path.clone());
-        let backbone = set.map_or(Backbone::File(path), WeightSet::backbone);
+        let backbone = match (set, &revision) {
+            (Some(set), _) => set.backbone.clone(),
+            (None, Some(_)) => backbone.clone(),
+            (None, None) => Backbone::File(path),
+        };
         Ok(Self {
             config,
             normalisation,
@@ -96,28 +109,43 @@ impl Pretrained {
     }
 }
 
-/// timm's key as ours. The classifier, the final norm and the class token are not part of a trunk.
-fn trunk_key(key: &str) -> Option<String> {
-    let is_unused =
-        matches!(key.split('.').next(), Some("head" | "norm" | "fc_norm" | "cls_token"));
-    (!is_unused).then(|| key.replace("ls1.gamma", "gamma1").replace("ls2.gamma", "gamma2"))
+/// A backbone's file, and its commit if it is the hub's.
+fn locate(backbone: &Backbone, expected: Option<&Origin>) -> Result<(PathBuf, Option<String>)> {
+    let local = |path: &Path| Ok((std::path::absolute(path).unwrap_or_else(|_| path.into()), None));
+    let repository = match (backbone, backbone.weight_set()) {
+        (Backbone::File(path), _) => return local(path),
+        (_, Some(&WeightSet { name, source: address, .. })) if address.starts_with("https:") => {
+            let place = Path::new(DOWNLOADS).join(address.rsplit('/').next().unwrap_or_default());
+            return if place.exists() {
+                local(&place)
+            } else {
+                Err(Error::NotOnTheHub { name, address, place })
+            };
+        }
+        (_, Some(set)) => set.source.into(),
+        (timm, None) => timm.to_string(),
+    };
+    let revision = expected.and_then(|origin| origin.revision.as_deref());
+    let path = hub::fetch(&repository, "model.safetensors", revision)?;
+    // The cache keeps each file in a folder that is named after its commit.
+    let commit =
+        path.parent().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
+    if backbone.weight_set().is_none() && expected.is_none() {
+        hub::fetch(&repository, "config.json", commit.as_deref())?;
+    }
+    Ok((path, commit))
 }
 
-fn infer_config(tensors: &HashMap<String, Tensor>) -> std::result::Result<TrunkConfig, String> {
-    let dims = |key: &str| tensors.get(key).map(Tensor::dims).ok_or(format!("it has no `{key}`"));
-    let (&[1, positions @ (2..), width], &[hidden, _]) =
-        (dims("pos_embed")?, dims("blocks.0.mlp.fc1.weight")?)
-    else {
-        return Err("its position table or its first MLP has the wrong axes".into());
+/// For a file that does not say: what ViT-Adapter feeds its models, if it is one of them, and
+/// otherwise what most weights of its family and layout were trained with.
+fn usual_normalisation(file: &TensorFile, config: &TrunkConfig) -> Normalisation {
+    let has = |part: &str| file.keys().iter().any(|key| key.contains(part));
+    let is_half = match config.family {
+        // Of ViT-Adapter's trunks, only AugReg-B and -L have this grid.
+        Family::Vit if has("backbone.spm.") => config.position_grid.rows == 24,
+        Family::Vit => has("encoder.layer."),
+        Family::Beit => !has("backbone.spm."),
+        _ => false,
     };
-    let has_block = |block: &usize| tensors.contains_key(&format!("blocks.{block}.norm1.weight"));
-    Ok(TrunkConfig {
-        width,
-        depth: (0..).take_while(has_block).count(),
-        heads: (width / 64).max(1),
-        hidden,
-        position_grid: (positions - 1).isqrt(),
-        layer_scale: tensors.contains_key("blocks.0.gamma1"),
-        norm_eps: 1e-6,
-    })
+    if is_half { Normalisation::Half } else { Normalisation::Imagenet }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use candle_core::{DType, Device, Module, Tensor};
 use candle_nn::{Activation, VarBuilder};
 use candle_transformers::models::vit;
-use padcod_backbone::{Trunk, TrunkConfig};
+use padcod_backbone::{Family, Trunk, TrunkConfig};
 use padcod_ops::{Context, Engine, Init, ParamBuilder};
 
 /// One of our tensors under transformers' keys.
@@ -35,7 +35,7 @@ fn difference(config: &TrunkConfig, weights: HashMap<String, Tensor>) -> f32 {
         num_attention_heads: config.heads,
         intermediate_size: config.hidden,
         hidden_act: Activation::Gelu,
-        layer_norm_eps: config.norm_eps.into(),
+        layer_norm_eps: config.family.norm_eps().into(),
         ..vit::Config::vit_base_patch16_224()
     };
     let renamed = weights.iter().flat_map(|(key, tensor)| rename(key, tensor)).collect();
@@ -49,26 +49,24 @@ fn difference(config: &TrunkConfig, weights: HashMap<String, Tensor>) -> f32 {
         (Engine::new(&Device::Cpu, DType::F32).unwrap(), ParamBuilder::default().frozen(true));
     let trunk = Trunk::new(config, 0.0, &vb);
     vb.finish(&engine, weights, 0).unwrap();
-    let found = trunk.run_blocks(
-        &Context::inference(&engine),
-        0..config.depth,
-        engine.import(&tokens).unwrap(),
-    );
+    let cx = Context::inference(&engine);
+    let image = Tensor::zeros((2, 5 * 16, 7 * 16, 3), DType::F32, &Device::Cpu).unwrap();
+    let mut input = trunk.embed(&cx, &engine.import(&image).unwrap()).unwrap();
+    input.patches = engine.import(&tokens).unwrap();
+    let found = trunk.run_blocks(&cx, 0..config.depth, input);
     let largest =
         |tensor: Tensor| tensor.abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap();
-    largest((engine.export(&found.unwrap()).unwrap() - &expected).unwrap()) / largest(expected)
+    largest((engine.export(&found.unwrap().patches).unwrap() - &expected).unwrap())
+        / largest(expected)
 }
 
 #[test]
 fn the_blocks_agree_on_random_weights() {
     let config = TrunkConfig {
-        width: 48,
-        depth: 3,
         heads: 3,
         hidden: 80,
-        position_grid: 2,
         layer_scale: false,
-        norm_eps: 1e-6,
+        ..TrunkConfig::of(Family::Vit, 48, 3)
     };
     let vb = ParamBuilder::default();
     Trunk::new(&config, 0.0, &vb);

@@ -1,7 +1,7 @@
 //! `padcod bench`. Its flags and keys are those of the PyTorch peer in `benches/`.
 
 use padcod::studies::{Benchmark, KernelTotal, Mode};
-use padcod::{Preset, Tuning};
+use padcod::{Head, Preset, Tuning};
 use serde_json::json;
 
 use crate::compute::Compute;
@@ -10,7 +10,7 @@ use crate::output::{Output, merged, note};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// tiny, small, base or large
+    /// tiny, small, base or large for a ViT; beit-base, uniperceiver-large, dinov2-small and so on
     #[arg(long, default_value = "tiny", value_parser = named::<Preset>)]
     preset: Preset,
 
@@ -26,7 +26,23 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 2)]
     batch: usize,
 
-    /// The head's width [default: 512]
+    /// A name from `padcod list`
+    #[arg(long, default_value = "upernet", value_parser = named::<Head>)]
+    head: Head,
+
+    /// Add the auxiliary head
+    #[arg(long)]
+    auxiliary: bool,
+
+    /// Leave out the adapter's injectors
+    #[arg(long)]
+    no_injectors: bool,
+
+    /// Compute each block a second time in the backward pass, to save memory
+    #[arg(long)]
+    checkpointing: bool,
+
+    /// The head's width [default: the published one]
     #[arg(long, value_name = "N")]
     head_channels: Option<usize>,
 
@@ -54,29 +70,34 @@ pub struct Args {
     #[arg(long)]
     no_tf32: bool,
 
-    /// Accepted as by the peer; padcod's attention is always global
-    #[arg(long, value_name = "0", default_value_t = 0, value_parser = clap::value_parser!(u8).range(0..=0))]
-    window: u8,
+    /// Attend in windows of this many patches a side; 0 for none
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    window: usize,
 
     #[command(flatten)]
     compute: Compute,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { preset, mode, size, batch, full_finetune, warmup, steps, window, .. } = args;
+    let Args { preset, mode, size, batch, head, full_finetune, warmup, steps, .. } = args;
+    let Args { window, auxiliary, no_injectors, checkpointing, .. } = args;
     let engine = args.compute.open()?;
-    let mut config = preset.config();
-    config.size = size;
-    config.head.channels = args.head_channels.unwrap_or(config.head.channels);
+    let mut config = preset.config_at(size);
+    let published =
+        if head == Head::UperNet { config.head.channels } else { head.published_channels() };
+    (config.head.kind, config.head.auxiliary) = (head, auxiliary);
+    config.head.channels = args.head_channels.unwrap_or(published);
+    (config.trunk.window, config.adapter.injectors) = (window, !no_injectors);
     config.tuning = if full_finetune { Tuning::Full } else { Tuning::Adapter };
     let settings = json!({
         "preset": preset, "size": size, "batch": batch, "mode": mode,
         "device": if engine.device().is_cpu() { "cpu" } else { "cuda" }, "dtype": engine.dtype().as_str(),
         "compile": false, "full_finetune": full_finetune, "head_channels": config.head.channels,
+        "head": head, "auxiliary": auxiliary, "no_injectors": no_injectors, "checkpointing": checkpointing,
         "window": window, "no_tf32": true, "threads": rayon::current_num_threads(),
         "warmup": warmup, "steps": steps, "padcod": env!("CARGO_PKG_VERSION"), "torch": null, "gpu": engine.gpu_name(),
     });
-    let timing = Benchmark { config, mode, batch, warmup, steps }.run(&engine)?;
+    let timing = Benchmark { config, mode, batch, checkpointing, warmup, steps }.run(&engine)?;
     if args.profile {
         note(format!("{:<28}{:>6}{:>10}{:>10}", "kernel", "runs", "ms", "GFLOP/s"));
         for KernelTotal { name, runs, ms, flops } in &timing.kernels {

@@ -47,6 +47,6 @@ pub fn load_predictor(
     model: &Path,
     backbone: Option<PathBuf>,
 ) -> anyhow::Result<Predictor> {
-    let options = LoadOptions { backbone, dtype: Some(engine.dtype()) };
+    let options = LoadOptions { backbone, dtype: Some(engine.dtype()), head: None };
     Ok(Predictor::new(CodModel::load_with(model, engine.device(), &options)?))
 }

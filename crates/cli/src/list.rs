@@ -10,8 +10,8 @@ use crate::output::Output;
 pub fn run(output: Output) -> anyhow::Result<()> {
     let heads: Vec<_> = Head::ALL.iter().map(|head| json!({ "name": head })).collect();
     let mut text = String::from("backbones");
-    for WeightSet { name, repository, licence, .. } in WeightSet::ALL {
-        write!(text, "\n  {name:<14}{repository} ({licence})")?;
+    for WeightSet { name, source, licence, .. } in WeightSet::ALL {
+        write!(text, "\n  {name:<20}{source} ({licence})")?;
     }
     text += "\nheads";
     for head in &heads {
@@ -19,7 +19,7 @@ pub fn run(output: Output) -> anyhow::Result<()> {
     }
     text += "\nrecipes";
     for recipe in Recipe::NAMED {
-        write!(text, "\n  {:<14}{}", recipe.name, recipe.description)?;
+        write!(text, "\n  {:<20}{}", recipe.name, recipe.description)?;
     }
     output.result(
         json!({ "backbones": WeightSet::ALL, "heads": heads, "recipes": Recipe::NAMED }),

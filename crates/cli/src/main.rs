@@ -3,10 +3,12 @@
 mod bench;
 mod compute;
 mod data;
+mod display;
 mod doctor;
 mod eval;
 mod list;
 mod output;
+mod overrides;
 mod predict;
 mod train;
 

@@ -1,8 +1,14 @@
 //! The small pieces that heads are made of.
 
 use padcod_ops::{
-    BatchNorm, Context, Conv3x3, Init, Linear, ParamBuilder, Result, Value, drop_channels,
+    BatchNorm, Context, Conv3x3, Depthwise3x3, Init, Linear, ParamBuilder, Result, Value,
+    drop_channels,
 };
+
+/// A 1x1 convolution with a bias, stored as a unit's is.
+pub fn projection(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Linear {
+    Linear::pointwise(inputs, outputs, Init::glorot(inputs, outputs), true, &vb.pp("conv"))
+}
 
 /// A 1x1 convolution, batch norm and ReLU.
 pub struct PointUnit(Linear, BatchNorm);
@@ -17,6 +23,11 @@ impl PointUnit {
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
         self.1.forward_relu(cx, &self.0.forward(cx, xs)?)
     }
+
+    /// The unit on `xs` joined with each of `coarser` resized to its grid.
+    pub fn forward_pyramid(&self, cx: &Context, xs: &Value, coarser: &[Value]) -> Result<Value> {
+        self.1.forward_relu(cx, &self.0.forward_pyramid(cx, xs, coarser)?)
+    }
 }
 
 /// A 3x3 convolution, batch norm and ReLU.
@@ -30,9 +41,34 @@ impl ConvUnit {
         )
     }
 
+    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        self.forward_pyramid(cx, xs, &[])
+    }
+
     /// The unit on `xs` joined with each of `coarser` resized to its grid.
-    pub fn forward(&self, cx: &Context, xs: &Value, coarser: &[Value]) -> Result<Value> {
+    pub fn forward_pyramid(&self, cx: &Context, xs: &Value, coarser: &[Value]) -> Result<Value> {
         self.1.forward_relu(cx, &self.0.forward_pyramid(cx, xs, coarser)?)
+    }
+
+    pub fn forward_dilated(&self, cx: &Context, xs: &Value, dilation: usize) -> Result<Value> {
+        self.1.forward_relu(cx, &self.0.forward_dilated(cx, xs, dilation)?)
+    }
+}
+
+/// A depthwise 3x3 convolution, batch norm and ReLU, then a [`PointUnit`].
+pub struct SeparableUnit(Depthwise3x3, BatchNorm, PointUnit);
+
+impl SeparableUnit {
+    pub fn new(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
+        Self(
+            Depthwise3x3::new(inputs, false, &vb.pp("depthwise_conv.conv")),
+            BatchNorm::new(inputs, &vb.pp("depthwise_conv.bn")),
+            PointUnit::new(inputs, outputs, &vb.pp("pointwise_conv")),
+        )
+    }
+
+    pub fn forward_dilated(&self, cx: &Context, xs: &Value, dilation: usize) -> Result<Value> {
+        self.2.forward(cx, &self.1.forward_relu(cx, &self.0.forward_map(cx, xs, dilation)?)?)
     }
 }
 
@@ -44,10 +80,7 @@ pub struct Classifier {
 
 impl Classifier {
     pub fn new(inputs: usize, dropout: f32, vb: &ParamBuilder) -> Self {
-        Self {
-            conv: Linear::pointwise(inputs, 1, Init::Normal(0.01), true, &vb.pp("conv_seg")),
-            dropout,
-        }
+        Self { conv: Linear::pointwise(inputs, 1, Init::Normal(0.01), true, vb), dropout }
     }
 
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {

@@ -3,44 +3,10 @@
 
 use std::array::from_fn;
 
-use padcod_ops::{Context, Grid, ParamBuilder, Result, Value, adaptive_average, add_resized};
+use padcod_ops::{Context, ParamBuilder, Result, Value, add_resized};
 
 use crate::units::{Classifier, ConvUnit, PointUnit};
-use crate::{Decoder, HeadConfig};
-
-const POOL_SIDES: [usize; 4] = [1, 2, 3, 6];
-
-/// PSPNet's pyramid pooling module (<https://arxiv.org/abs/1612.01105>).
-pub struct PyramidPooling {
-    pooled: [PointUnit; 4],
-    bottleneck: ConvUnit,
-}
-
-impl PyramidPooling {
-    /// Declares a module from `inputs` channels to `outputs`.
-    pub fn new(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
-        Self {
-            pooled: from_fn(|index| {
-                PointUnit::new(inputs, outputs, &vb.pp("psp_modules").pp(index).pp(1))
-            }),
-            bottleneck: ConvUnit::new(
-                inputs + POOL_SIDES.len() * outputs,
-                outputs,
-                &vb.pp("bottleneck"),
-            ),
-        }
-    }
-
-    /// (batch, rows, columns, inputs) to (batch, rows, columns, outputs).
-    pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        let summary = |(unit, side): (&PointUnit, usize)| {
-            unit.forward(cx, &adaptive_average(cx, xs, Grid::new(side, side))?)
-        };
-        let context =
-            self.pooled.iter().zip(POOL_SIDES).map(summary).collect::<Result<Vec<_>>>()?;
-        self.bottleneck.forward(cx, xs, &context)
-    }
-}
+use crate::{Decoder, Features, HeadConfig, Logits, PyramidPooling};
 
 pub struct UperNet {
     pooling: PyramidPooling,
@@ -60,21 +26,25 @@ impl UperNet {
             }),
             smooth: from_fn(|level| ConvUnit::new(width, width, &vb.pp("fpn_convs").pp(level))),
             fuse: ConvUnit::new(4 * width, width, &vb.pp("fpn_bottleneck")),
-            classifier: Classifier::new(width, config.dropout, vb),
+            classifier: Classifier::new(width, config.dropout, &vb.pp("conv_seg")),
         }
     }
 }
 
 impl Decoder for UperNet {
-    fn forward(&self, cx: &Context, features: &[Value; 4]) -> Result<Value> {
-        let mut carried = self.pooling.forward(cx, &features[3])?;
+    fn forward(&self, cx: &Context, features: &Features) -> Result<Logits<Value>> {
+        let mut carried = self.pooling.forward(cx, features.level(3)?)?;
         let mut levels = vec![carried.clone()];
         for level in (0..3).rev() {
-            carried =
-                add_resized(cx, self.lateral[level].forward(cx, &features[level])?, &carried)?;
-            levels.insert(0, self.smooth[level].forward(cx, &carried, &[])?);
+            carried = add_resized(
+                cx,
+                self.lateral[level].forward(cx, features.level(level)?)?,
+                &carried,
+            )?;
+            levels.insert(0, self.smooth[level].forward(cx, &carried)?);
         }
         drop(carried);
-        self.classifier.forward(cx, &self.fuse.forward(cx, &levels[0], &levels[1..])?)
+        let fused = self.fuse.forward_pyramid(cx, &levels[0], &levels[1..])?;
+        Ok(self.classifier.forward(cx, &fused)?.into())
     }
 }

@@ -1,68 +1,24 @@
 //! Composing a model around pretrained weights.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use candle_core::{DType, Device, Tensor};
-use padcod_backbone::{Backbone, Normalisation, Origin, Pretrained};
-use padcod_heads::Head;
-use padcod_ops::Engine;
-use serde::{Deserialize, Serialize};
+use padcod_backbone::{Backbone, Normalisation, Pretrained, STRIDE};
+use padcod_heads::{CustomHead, Head, HeadConfig};
+use padcod_ops::{Engine, Grid};
 
 use crate::config::check_side;
 use crate::network::BACKBONE;
-use crate::{CodModel, ModelConfig, Result, Tuning};
-
-/// How often training drops residual branches.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", expecting = "a rate such as 0.1, or \"preset\"")]
-pub enum DropPath {
-    /// As ViT-Adapter does for a trunk of this size: from 0.1 for tiny to 0.4 for large.
-    Preset,
-    /// At this rate in the last block.
-    #[serde(untagged)]
-    Rate(f64),
-}
-
-/// The choices that make a model: a recipe's `[model]` table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ModelOptions {
-    /// The pretrained weights.
-    pub backbone: Backbone,
-    /// What a local backbone file was pretrained with, if that is not ImageNet's.
-    pub normalisation: Option<Normalisation>,
-    /// The kind of head.
-    pub head: Head,
-    /// The head's width.
-    pub head_channels: usize,
-    /// The side of the square to which photos are resized; a multiple of 32.
-    pub size: usize,
-    /// Which weights training changes.
-    pub tuning: Tuning,
-    /// How often training drops residual branches.
-    pub drop_path: DropPath,
-}
-
-impl Default for ModelOptions {
-    fn default() -> Self {
-        Self {
-            backbone: Backbone::DeitSmall,
-            normalisation: None,
-            head: Head::UperNet,
-            head_channels: 64,
-            size: 256,
-            tuning: Tuning::Adapter,
-            drop_path: DropPath::Rate(0.0),
-        }
-    }
-}
+use crate::start::Start;
+use crate::{CodModel, DropPath, ModelConfig, ModelOptions, Result, Tuning};
 
 /// Builds a [`CodModel`] with a pretrained trunk and a fresh adapter and head.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ModelBuilder {
     options: ModelOptions,
+    custom_head: Option<CustomHead>,
     seed: u64,
     dtype: Option<DType>,
 }
@@ -73,16 +29,50 @@ impl ModelBuilder {
         Self { options, ..self }
     }
 
+    /// [Starts from](ModelOptions::starting_from) a trained model. Later calls change what it set.
+    pub fn init(self, path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { options: self.options.starting_from(path)?, ..self })
+    }
+
     /// The pretrained weights: a named set, or a local file.
     pub fn backbone(mut self, backbone: Backbone) -> Self {
         self.options.backbone = backbone;
         self
     }
 
-    /// What a local backbone file was pretrained with, if that is not ImageNet's.
+    /// What the backbone was pretrained with, where its file does not say.
     pub fn normalisation(mut self, normalisation: Normalisation) -> Self {
         self.options.normalisation = Some(normalisation);
         self
+    }
+
+    /// The backbone's attention heads, where its file does not say and they are not 64 channels wide.
+    pub fn attention_heads(mut self, heads: usize) -> Self {
+        self.options.attention_heads = Some(heads);
+        self
+    }
+
+    /// Confines most blocks' attention to windows of this many patches a side; 0 for none.
+    pub fn window(mut self, side: usize) -> Self {
+        self.options.window = side;
+        self
+    }
+
+    /// Whether the adapter writes to the trunk's tokens. If not, a frozen trunk needs no backward pass.
+    pub fn injectors(mut self, injectors: bool) -> Self {
+        self.options.injectors = injectors;
+        self
+    }
+
+    /// Whether training also scores a small head on the map at stride 16.
+    pub fn auxiliary(mut self, auxiliary: bool) -> Self {
+        self.options.auxiliary = auxiliary;
+        self
+    }
+
+    /// A head of your own. Loading the model needs it [again](crate::LoadOptions::head).
+    pub fn custom_head(self, head: CustomHead) -> Self {
+        Self { custom_head: Some(head), ..self }.head(Head::Custom)
     }
 
     /// The kind of head.
@@ -127,48 +117,51 @@ impl ModelBuilder {
 
     /// Reads the backbone, after fetching it if need be, and puts the model on `device`.
     pub fn build(self, device: &Device) -> Result<CodModel> {
-        let options = self.options;
+        let options = &self.options;
         check_side(options.size)?;
         let engine = Engine::with_dtype_or_fastest(device, self.dtype)?;
-        let Pretrained { config, normalisation, origin, tensors } =
-            Pretrained::load(&options.backbone)?;
+        let start = options.init.as_deref().map(Start::open).transpose()?;
+        let mut pretrained = Pretrained::load(&options.backbone)?;
+        self.config(&pretrained).validate()?;
+        if options.tuning == Tuning::Full {
+            pretrained.store_offsets_for(Grid::new(options.size, options.size).strided(STRIDE))?;
+        }
+        let mut config = self.config(&pretrained);
+        let (mut tensors, fresh) = match &start {
+            Some(start) => {
+                start.shape_adapter(&mut config).and_then(|()| start.tensors(&config))?
+            }
+            None => Default::default(),
+        };
+        tensors.extend(under_backbone(pretrained.tensors));
 
-        let mut config = ModelConfig::around(config);
+        let mut model = CodModel::new(config, tensors, self.seed, &engine)?;
+        model.origin = Some(pretrained.origin);
+        model.init = options.init.clone().map(|path| std::path::absolute(&path).unwrap_or(path));
+        model.not_from_init = fresh;
+        Ok(model)
+    }
+
+    fn config(&self, pretrained: &Pretrained) -> ModelConfig {
+        let (options, mut config) = (&self.options, ModelConfig::around(pretrained.config.clone()));
         config.size = options.size;
-        config.normalisation = options.normalisation.unwrap_or(normalisation);
+        config.normalisation = options.normalisation.unwrap_or(pretrained.normalisation);
         config.tuning = options.tuning;
+        config.trunk.heads = options.attention_heads.unwrap_or(config.trunk.heads);
+        config.trunk.window = options.window;
         // ViT-Adapter gives every block gains that start at one. Frozen, they would do nothing.
         config.trunk.layer_scale |= options.tuning == Tuning::Full;
-        (config.head.kind, config.head.channels) = (options.head, options.head_channels);
+        config.adapter.injectors = options.injectors;
+        config.head = HeadConfig {
+            channels: options.head_channels,
+            auxiliary: options.auxiliary,
+            custom: self.custom_head.clone(),
+            ..HeadConfig::of(options.head)
+        };
         if let DropPath::Rate(rate) = options.drop_path {
             config.drop_path = rate;
         }
-        let mut model =
-            CodModel::new(config, under_backbone(tensors).collect(), self.seed, &engine)?;
-        model.origin = Some(origin);
-        Ok(model)
-    }
-}
-
-impl CodModel {
-    /// The options that build this model, as its run records them.
-    pub fn options(&self) -> ModelOptions {
-        let ModelConfig { size, normalisation, tuning, drop_path, head, .. } = self.config.clone();
-        let backbone = match self.origin.clone() {
-            Some(Origin { copy: Some(path), .. }) => Backbone::File(path),
-            Some(origin) => origin.backbone,
-            None => Backbone::File("./no pretrained weights".into()),
-        };
-        ModelOptions {
-            normalisation: (backbone.normalisation() != Some(normalisation))
-                .then_some(normalisation),
-            backbone,
-            head: head.kind,
-            head_channels: head.channels,
-            size,
-            tuning,
-            drop_path: DropPath::Rate(drop_path),
-        }
+        config
     }
 }
 

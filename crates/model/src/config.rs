@@ -1,7 +1,7 @@
 //! Everything that fixes a model's shapes and arithmetic.
 
 use padcod_adapter::{AdapterConfig, STAGES};
-use padcod_backbone::{Normalisation, TrunkConfig};
+use padcod_backbone::{Family, Normalisation, TrunkConfig};
 use padcod_heads::HeadConfig;
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +54,11 @@ impl ModelConfig {
             ("the trunk's depth", trunk.depth, 256),
             ("the trunk's heads", trunk.heads, trunk.width),
             ("the trunk's hidden width", trunk.hidden, 32768),
-            ("the position grid", trunk.position_grid, 256),
+            ("the patch's side", trunk.patch, 64),
+            ("the position grid's rows", trunk.position_grid.rows, 256),
+            ("the position grid's columns", trunk.position_grid.cols, 256),
+            ("the number of registers", trunk.registers.max(1), 64),
+            ("the window's side", trunk.window.max(1), 64),
             ("the adapter's stem", adapter.stem, 1024),
             ("the adapter's heads", adapter.heads, 256),
             ("the adapter's points", adapter.points, 8),
@@ -79,9 +83,24 @@ impl ModelConfig {
         require(staged == trunk.depth && adapter.width == trunk.width, || {
             "the adapter must have the trunk's width, and its stages all the trunk's blocks".into()
         })?;
+        let (mean, deviation) = self.normalisation.mean_and_deviation();
+        let is_sound = mean.iter().all(|mean| (0.0..=1.0).contains(mean))
+            && deviation.iter().all(|deviation| (1e-3..=10.0).contains(deviation));
+        require(is_sound, || {
+            format!("the normalisation {} is not one for pixels from 0 to 1", self.normalisation)
+        })?;
+        require(trunk.window == 0 || trunk.family != Family::Beit, || {
+            "BEiT cannot attend in windows, since its relative positions span the whole image"
+                .into()
+        })?;
         let whole = trunk.width.is_multiple_of(trunk.heads)
             && adapter.value_width.is_multiple_of(adapter.heads);
-        require(whole, || "each attention's width must be a multiple of its heads".into())
+        require(whole, || {
+            format!(
+                "the trunk's {} attention heads must divide its {} channels, and the adapter's {} its {}",
+                trunk.heads, trunk.width, adapter.heads, adapter.value_width
+            )
+        })
     }
 }
 

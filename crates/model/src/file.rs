@@ -11,13 +11,13 @@ use padcod_ops::{Engine, Role, TensorFile};
 use serde::{Deserialize, Serialize};
 
 use crate::builder::under_backbone;
-use crate::{CodModel, Error, ModelConfig, Result, Tuning};
+use crate::{CodModel, CustomHead, Error, ModelConfig, Result, Tuning};
 
 /// The version of the files that this release writes. It reads all up to this one.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The one metadata key. With more, their order, and so the file's bytes, would vary.
-const METADATA_KEY: &str = "padcod";
+pub(crate) const METADATA_KEY: &str = "padcod";
 /// The prefix of the tensors that only a checkpoint has.
 const TRAINING: &str = "training.";
 
@@ -27,16 +27,16 @@ struct Version {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Description {
+pub(crate) struct Description {
     format: u32,
-    config: ModelConfig,
+    pub config: ModelConfig,
     origin: Option<Origin>,
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     training: serde_json::Value,
 }
 
 impl Description {
-    fn read(file: &TensorFile) -> Result<Self> {
+    pub fn read(file: &TensorFile) -> Result<Self> {
         let invalid = |reason: String| Error::NotAModel { path: file.path().into(), reason };
         let text =
             file.metadata(METADATA_KEY).ok_or_else(|| invalid("it has no description".into()))?;
@@ -52,7 +52,7 @@ impl Description {
     }
 
     /// The trunk that has to be read from elsewhere.
-    fn external_trunk(&self) -> Option<&Origin> {
+    pub fn external_trunk(&self) -> Option<&Origin> {
         self.origin.as_ref().filter(|_| self.config.tuning == Tuning::Adapter)
     }
 
@@ -82,6 +82,8 @@ pub struct LoadOptions {
     pub backbone: Option<PathBuf>,
     /// The type of products and activations. By default, the fastest that the device has.
     pub dtype: Option<DType>,
+    /// The head that the model was built with, if that was a custom one.
+    pub head: Option<CustomHead>,
 }
 
 impl CodModel {
@@ -97,7 +99,8 @@ impl CodModel {
         options: &LoadOptions,
     ) -> Result<Self> {
         let file = TensorFile::open(path.as_ref())?;
-        let description = Description::read(&file)?;
+        let mut description = Description::read(&file)?;
+        description.config.head.custom = options.head.clone();
         let mut tensors = description.tensors(&file)?;
         if let Some(origin) = description.external_trunk() {
             tensors.extend(under_backbone(
@@ -140,7 +143,8 @@ impl CodModel {
     /// [`save_checkpoint`](Self::save_checkpoint) added to it.
     pub fn restore(&mut self, path: &Path) -> Result<(serde_json::Value, HashMap<String, Tensor>)> {
         let file = TensorFile::open(path)?;
-        let description = Description::read(&file)?;
+        let mut description = Description::read(&file)?;
+        description.config.head.custom = self.config.head.custom.clone();
         let hash = |origin: &Option<Origin>| origin.as_ref().map(|origin| origin.hash.clone());
         if description.config != self.config || hash(&description.origin) != hash(&self.origin) {
             let reason =

@@ -1,8 +1,10 @@
 //! The forward pass.
 
+use std::ops::Range;
+
 use padcod_adapter::{Adapter, STAGES};
 use padcod_backbone::Trunk;
-use padcod_heads::Decoder;
+use padcod_heads::{Decoder, Features, Logits};
 use padcod_ops::{Context, ParamBuilder, Result, Value, resize};
 
 use crate::config::check_side;
@@ -10,50 +12,86 @@ use crate::{ModelConfig, Tuning};
 
 /// The prefix of the trunk's and the adapter's keys.
 pub const BACKBONE: &str = "backbone";
-const HEAD: &str = "decode_head";
 
 pub struct Network {
     trunk: Trunk,
     adapter: Adapter,
     head: Box<dyn Decoder>,
-    stage_depths: [usize; STAGES],
-    /// How many parameters trunk, adapter and head declared, in that order.
-    pub declared: [usize; 3],
+    /// The trunk's blocks in each stage.
+    stages: [Range<usize>; STAGES],
 }
 
 impl Network {
-    pub fn new(config: &ModelConfig, vb: &ParamBuilder) -> Self {
-        let frozen = vb.pp(BACKBONE).frozen(config.tuning == Tuning::Adapter);
-        let (trunk, first) =
-            (Trunk::new(&config.trunk, config.drop_path as f32, &frozen), vb.declarations().len());
-        let adapter = Adapter::new(&config.adapter, config.drop_path as f32, &vb.pp(BACKBONE));
-        let second = vb.declarations().len();
-        let head = config.head.build(config.trunk.width, &vb.pp(HEAD));
-        let declared = [first, second - first, vb.declarations().len() - second];
-        Self { trunk, adapter, head, stage_depths: config.stage_depths, declared }
+    pub fn new(config: &ModelConfig, vb: &ParamBuilder) -> Result<Self> {
+        let (backbone, drop_path) = (vb.pp(BACKBONE), config.drop_path as f32);
+        let before = |stage: usize| config.stage_depths[..stage].iter().sum();
+        Ok(Self {
+            trunk: Trunk::new(
+                &config.trunk,
+                drop_path,
+                &backbone.frozen(config.tuning == Tuning::Adapter),
+            ),
+            adapter: Adapter::new(&config.adapter, config.head.levels(), drop_path, &backbone),
+            head: config.head.build(config.trunk.width, vb)?,
+            stages: std::array::from_fn(|stage| before(stage)..before(stage + 1)),
+        })
     }
 
-    pub fn features(&self, cx: &Context, image: &Value) -> Result<[Value; 4]> {
-        let grid = image.grid()?;
-        let sides = check_side(grid.rows).and(check_side(grid.cols));
-        sides.map_err(|error| padcod_ops::Error::Unsupported(error.to_string()))?;
-
+    pub fn features(&self, cx: &Context, image: &Value) -> Result<Features> {
+        check_sides(image)?;
         let mut pyramid = self.adapter.prior(cx, image)?;
-        let mut patches = self.trunk.embed(cx, image)?;
-        let mut after_stage = std::array::from_fn(|_| patches.clone());
-        let mut done = 0;
-        for (stage, depth) in self.stage_depths.into_iter().enumerate() {
-            patches = self.adapter.inject(cx, stage, &patches, &pyramid)?;
-            patches = self.trunk.run_blocks(cx, done..done + depth, patches)?;
-            pyramid = self.adapter.extract(cx, stage, pyramid, &patches)?;
-            after_stage[stage] = patches.clone();
-            done += depth;
+        let mut tokens = self.trunk.embed(cx, image)?;
+        let mut after_stage = Vec::new();
+        for (stage, blocks) in self.stages.iter().enumerate() {
+            tokens.patches = self.adapter.inject(cx, stage, tokens.patches, &pyramid)?;
+            tokens = self.trunk.run_blocks(cx, blocks.clone(), tokens)?;
+            pyramid = self.adapter.extract(cx, stage, pyramid, &tokens.patches)?;
+            after_stage.push(tokens.patches.clone());
         }
-        self.adapter.features(cx, pyramid, after_stage)
+        self.adapter.features(cx, pyramid, &after_stage).map(Features)
     }
 
-    pub fn forward(&self, cx: &Context, image: &Value) -> Result<Value> {
-        let logits = self.head.forward(cx, &self.features(cx, image)?)?;
-        resize(cx, &logits, image.grid()?)
+    /// The head's logits, at the size of `image`.
+    pub fn decode(
+        &self,
+        cx: &Context,
+        features: &Features,
+        image: &Value,
+    ) -> Result<Logits<Value>> {
+        let Logits { main, auxiliary } = self.head.forward(cx, features)?;
+        let enlarge = |map: Value| resize(cx, &map, image.grid()?);
+        let auxiliary = auxiliary.into_iter().map(|(weight, map)| Ok((weight, enlarge(map)?)));
+        Ok(Logits { main: enlarge(main)?, auxiliary: auxiliary.collect::<Result<_>>()? })
     }
+
+    /// The patch tokens after each stage, with nothing injected.
+    pub fn trunk_alone(&self, cx: &Context, image: &Value) -> Result<Vec<Value>> {
+        check_sides(image)?;
+        let (mut tokens, mut after_stage) = (self.trunk.embed(cx, image)?, Vec::new());
+        for blocks in &self.stages {
+            tokens = self.trunk.run_blocks(cx, blocks.clone(), tokens)?;
+            after_stage.push(tokens.patches.clone());
+        }
+        Ok(after_stage)
+    }
+
+    /// [`features`](Self::features) without injectors, from [`trunk_alone`](Self::trunk_alone).
+    pub fn features_beside(
+        &self,
+        cx: &Context,
+        image: &Value,
+        after_stage: &[Value],
+    ) -> Result<Features> {
+        let mut pyramid = self.adapter.prior(cx, image)?;
+        for (stage, patches) in after_stage.iter().enumerate() {
+            pyramid = self.adapter.extract(cx, stage, pyramid, patches)?;
+        }
+        self.adapter.features(cx, pyramid, after_stage).map(Features)
+    }
+}
+
+fn check_sides(image: &Value) -> Result<()> {
+    let grid = image.grid()?;
+    let sides = check_side(grid.rows).and(check_side(grid.cols));
+    sides.map_err(|error| padcod_ops::Error::Unsupported(error.to_string()))
 }

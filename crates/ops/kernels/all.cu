@@ -10,5 +10,6 @@
 #include "layer_norm.cuh"
 #include "loss.cuh"
 #include "resample.cuh"
+#include "rotary.cuh"
 #include "softmax.cuh"
 #include "windows.cuh"

@@ -9,7 +9,7 @@ use crate::pool::Lease;
 use crate::{Error, Result};
 
 /// Rows and columns of a feature map.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Grid {
     /// Cells from top to bottom.
     pub rows: usize,
@@ -26,6 +26,11 @@ impl Grid {
     /// The number of cells.
     pub const fn cells(self) -> usize {
         self.rows * self.cols
+    }
+
+    /// The offsets between any two cells, as a grid whose centre is no offset.
+    pub const fn offsets(self) -> Self {
+        Self::new((2 * self.rows).saturating_sub(1), (2 * self.cols).saturating_sub(1))
     }
 
     /// The grid that a layer with this stride leaves.

@@ -18,6 +18,7 @@ pub struct Context {
     tape: Option<RefCell<Tape>>,
     parameters: Option<Array>,
     rounded_parameters: OnceCell<Array>,
+    checkpointing: bool,
 }
 
 /// An input as the backward pass will need it: kept, or made again when its turn comes.
@@ -44,6 +45,7 @@ impl Context {
             tape: None,
             parameters: None,
             rounded_parameters: OnceCell::new(),
+            checkpointing: false,
         }
     }
 
@@ -63,6 +65,12 @@ impl Context {
         Self { tape: Some(RefCell::default()), parameters: Some(flat), ..self }
     }
 
+    /// With `checkpointing`, each [segment](Self::segment) keeps only its inputs, and is computed
+    /// again in the backward pass.
+    pub fn checkpointing(self, checkpointing: bool) -> Self {
+        Self { checkpointing, ..self }
+    }
+
     /// Whether this is a training pass.
     pub fn is_training(&self) -> bool {
         self.noise.is_some()
@@ -70,9 +78,7 @@ impl Context {
 
     /// A copy of `value` whose gradient [`Gradients::of`] will give.
     pub fn watch(&self, value: &Value) -> Result<Value> {
-        let array = self.engine.copy(&value.array, value.array.dtype())?;
-        let slot = self.tape.as_ref().map(|tape| tape.borrow_mut().push(&array, None));
-        Ok(Value { array, slot, recipe: None })
+        Ok(self.leaf(self.engine.copy(&value.array, value.array.dtype())?))
     }
 
     /// Ends the pass and hands over what it recorded.
@@ -94,6 +100,25 @@ impl Context {
         } else {
             make()
         }
+    }
+
+    pub(crate) fn is_checkpointing(&self) -> bool {
+        self.checkpointing && self.tape.is_some()
+    }
+
+    /// Makes passes with a tape of their own, which draw what this one would draw next.
+    pub(crate) fn branch(&self) -> impl Fn(&Engine) -> Self + Send + use<> {
+        let (noise, draws) = (self.noise.clone(), self.draws.get());
+        move |engine| Self {
+            noise: noise.clone(),
+            draws: Cell::new(draws),
+            tape: Some(RefCell::default()),
+            ..Self::inference(engine)
+        }
+    }
+
+    pub(crate) fn continue_after(&self, branch: Self) {
+        self.draws.set(branch.draws.get());
     }
 
     /// The keys of the samples and a number that no other draw of this pass has.
@@ -149,18 +174,33 @@ impl Context {
 
     /// Makes the dense array `output` a value. If any of `inputs` takes a gradient, `backward` will
     /// get the output's and their links.
-    pub(crate) fn record<const N: usize>(
+    pub(crate) fn record<Links: AsRef<[Option<Link>]> + Send + 'static>(
         &self,
         output: Array,
-        inputs: [Option<Link>; N],
-        backward: impl FnOnce(Array, [Option<Link>; N], &mut Gradients) -> Result<()> + Send + 'static,
+        inputs: Links,
+        backward: impl FnOnce(Array, Links, &mut Gradients) -> Result<()> + Send + 'static,
     ) -> Value {
-        let tracked = inputs.iter().any(Option::is_some);
-        let slot = self.tape.as_ref().filter(|_| tracked).map(|tape| {
-            let step = move |gradient, all: &mut Gradients| backward(gradient, inputs, all);
-            tape.borrow_mut().push(&output, Some(Box::new(step)))
-        });
+        if inputs.as_ref().iter().all(Option::is_none) {
+            return Value::untracked(output);
+        }
+        self.push(output, move |gradient, all| backward(gradient, inputs, all))
+    }
+
+    /// Makes the dense array `output` a value whose gradient goes to `step`.
+    pub(crate) fn push(
+        &self,
+        output: Array,
+        step: impl FnOnce(Array, &mut Gradients) -> Result<()> + Send + 'static,
+    ) -> Value {
+        let slot =
+            self.tape.as_ref().map(|tape| tape.borrow_mut().push(&output, Some(Box::new(step))));
         Value { array: output, slot, recipe: None }
+    }
+
+    /// Makes the dense `array` a value whose gradient is kept.
+    pub(crate) fn leaf(&self, array: Array) -> Value {
+        let slot = self.tape.as_ref().map(|tape| tape.borrow_mut().push(&array, None));
+        Value { array, slot, recipe: None }
     }
 
     /// Lets later operations save `recipe` in place of `value`.

@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub struct Engine {
     constants: Cache,
     fixed_weights: Option<Cache>,
     trace: Arc<Mutex<Option<Vec<KernelRun>>>>,
+    has_foreign_steps: Arc<AtomicBool>,
 }
 
 /// One entry of a [trace](Engine::trace).
@@ -63,8 +65,16 @@ impl Engine {
     }
 
     pub(crate) fn on(backend: Arc<dyn Backend>, device: &Device, dtype: DType) -> Self {
-        let (pool, constants, fixed_weights, trace) = Default::default();
-        Self { device: device.clone(), dtype, backend, pool, constants, fixed_weights, trace }
+        Self {
+            device: device.clone(),
+            dtype,
+            backend,
+            pool: Pool::default(),
+            constants: Cache::default(),
+            fixed_weights: None,
+            trace: Arc::default(),
+            has_foreign_steps: Arc::default(),
+        }
     }
 
     /// The device that holds all arrays.
@@ -109,6 +119,16 @@ impl Engine {
 
     pub(crate) fn is_tracing(&self) -> bool {
         lock(&self.trace).is_some()
+    }
+
+    /// For work that candle does, since a recording of our own kernels would lack it.
+    pub(crate) fn forbid_replay(&self) {
+        self.has_foreign_steps.store(true, Ordering::Relaxed);
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn may_replay(&self) -> bool {
+        !self.is_tracing() && !self.has_foreign_steps.load(Ordering::Relaxed)
     }
 
     /// Waits until the device has finished all kernels.

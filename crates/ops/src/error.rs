@@ -33,7 +33,7 @@ pub enum Error {
     Unsupported(String),
 
     /// A weight file cannot be opened.
-    #[error("cannot read {path}: {source}; give the path of a .safetensors file")]
+    #[error("cannot read {path}: {source}; give the path of a .safetensors or .pth file")]
     Read {
         /// The file.
         path: PathBuf,
@@ -43,10 +43,10 @@ pub enum Error {
 
     /// A weight file is cut short or in another format.
     #[error(
-        "{path} is not a whole safetensors file ({cause}); if it is meant to be one, download or \
-         copy it again"
+        "{path} is not a whole safetensors or PyTorch file ({cause}); if it is meant to be one, \
+         download or copy it again"
     )]
-    NotSafetensors {
+    NotWeights {
         /// The file.
         path: PathBuf,
         /// What the reader found.
@@ -61,6 +61,14 @@ pub enum Error {
         /// Each missing, misshapen or unused tensor.
         faults: Vec<String>,
     },
+
+    /// A head in plain candle passed no gradient to these.
+    #[error(
+        "no gradient reaches {}; remove weights that the head does not use, and replace what cuts \
+         gradients in candle-nn: LayerNorm by ops::layer_norm_slow, RmsNorm by ops::rms_norm_slow, \
+         and softmax_last_dim by ops::softmax", .0.join(", ")
+    )]
+    NoGradient(Vec<String>),
 
     /// A failure inside candle.
     #[error(transparent)]

@@ -16,6 +16,8 @@ pub enum Init {
     Constant(f32),
     /// Normal around zero, with this standard deviation.
     Normal(f32),
+    /// Normal, with this mean and standard deviation.
+    NormalAround(f32, f32),
     /// Uniform between two bounds.
     Uniform(f32, f32),
     /// These numbers, in row-major order.
@@ -44,6 +46,9 @@ impl Init {
         let values: Vec<f32> = match self {
             Self::Constant(value) => vec![*value; each.len()],
             Self::Normal(std) => each.map(|_| std * rng.sample::<f32, _>(StandardNormal)).collect(),
+            Self::NormalAround(mean, std) => {
+                each.map(|_| mean + std * rng.sample::<f32, _>(StandardNormal)).collect()
+            }
             Self::Uniform(low, high) => {
                 each.map(|_| low + (high - low) * rng.random::<f32>()).collect()
             }

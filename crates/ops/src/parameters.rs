@@ -49,6 +49,8 @@ pub struct Declaration {
     pub dims: Vec<usize>,
     /// What training does to it.
     pub role: Role,
+    /// How many layers of a pretrained trunk it lies below the new ones, which are at 0.
+    pub depth: usize,
     init: Init,
     param: Param,
 }
@@ -59,6 +61,7 @@ pub struct ParamBuilder {
     declared: Rc<RefCell<Vec<Declaration>>>,
     prefix: String,
     frozen: bool,
+    depth: usize,
 }
 
 impl ParamBuilder {
@@ -72,15 +75,31 @@ impl ParamBuilder {
         Self { frozen, ..self.clone() }
     }
 
+    /// A builder whose parameters have this [depth](Declaration::depth).
+    pub fn at_depth(&self, depth: usize) -> Self {
+        Self { depth, ..self.clone() }
+    }
+
+    /// Declares a running statistic.
+    pub fn statistic(&self, name: &str, dims: &[usize], init: Init) -> Param {
+        self.declare(name, dims, init, Role::Statistic)
+    }
+
     /// Declares a weight.
     pub fn param(&self, name: &str, dims: &[usize], init: Init) -> Param {
         self.declare(name, dims, init, if self.frozen { Role::Frozen } else { Role::Trainable })
     }
 
-    pub(crate) fn declare(&self, name: &str, dims: &[usize], init: Init, role: Role) -> Param {
+    fn declare(&self, name: &str, dims: &[usize], init: Init, role: Role) -> Param {
         let (name, param) = (format!("{}{name}", self.prefix), Param::default());
-        let declaration =
-            Declaration { name, dims: dims.to_vec(), role, init, param: param.clone() };
+        let declaration = Declaration {
+            name,
+            dims: dims.to_vec(),
+            role,
+            depth: self.depth,
+            init,
+            param: param.clone(),
+        };
         self.declared.borrow_mut().push(declaration);
         param
     }

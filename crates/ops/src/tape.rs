@@ -83,7 +83,7 @@ pub struct Gradients {
     pub(crate) engine: Engine,
     shapes: Vec<Vec<usize>>,
     nodes: Vec<Option<Array>>,
-    parameters: Array,
+    pub(crate) parameters: Array,
 }
 
 impl Gradients {

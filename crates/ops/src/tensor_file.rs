@@ -1,4 +1,4 @@
-//! Safetensors files, mapped so that a wrong or damaged one is refused before memory is taken.
+//! Files of weights, mapped so that a wrong or damaged one is refused before memory is taken.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -10,26 +10,37 @@ use candle_core::{DType, Device, Tensor};
 use memmap2::Mmap;
 use safetensors::SafeTensors;
 
+use crate::torch_file::{self, Stored};
 use crate::{Declaration, Error, Result};
 
-/// An open safetensors file whose header has been checked against its length.
+/// An open safetensors or PyTorch file, whose list of tensors has been read.
 pub struct TensorFile {
     path: PathBuf,
     bytes: Mmap,
     metadata: HashMap<String, String>,
+    keys: Vec<String>,
+    /// `None` for safetensors.
+    pickled: Option<Vec<(String, Stored)>>,
 }
 
 impl TensorFile {
     /// Opens the file and reads its header.
     pub fn open(path: &Path) -> Result<Self> {
         let bytes = map(path).map_err(|source| Error::Read { path: path.into(), source })?;
-        let (_, header) =
-            SafeTensors::read_metadata(&bytes).map_err(|error| damaged(path, error))?;
-        Ok(Self {
-            path: path.into(),
-            metadata: header.metadata().clone().unwrap_or_default(),
-            bytes,
-        })
+        let (metadata, keys, pickled) = if torch_file::is_torch(&bytes) {
+            let pickled = torch_file::read(&bytes).map_err(|error| damaged(path, error))?;
+            (None, pickled.iter().map(|(key, _)| key.clone()).collect(), Some(pickled))
+        } else {
+            let (_, header) =
+                SafeTensors::read_metadata(&bytes).map_err(|error| damaged(path, error))?;
+            (header.metadata().clone(), header.offset_keys(), None)
+        };
+        Ok(Self { path: path.into(), metadata: metadata.unwrap_or_default(), keys, pickled, bytes })
+    }
+
+    /// The names of its tensors.
+    pub fn keys(&self) -> &[String] {
+        &self.keys
     }
 
     /// Where the file lies.
@@ -47,19 +58,29 @@ impl TensorFile {
         self.metadata.get(key).map(String::as_str)
     }
 
-    /// The tensors to which `rename` gives a name, as f32 on the CPU.
+    /// The tensors of floating-point numbers to which `rename` gives a name, as f32 on the CPU.
     pub fn tensors(
         &self,
         rename: impl Fn(&str) -> Option<String>,
     ) -> Result<HashMap<String, Tensor>> {
-        let file =
-            SafeTensors::deserialize(&self.bytes).map_err(|error| damaged(&self.path, error))?;
-        let chosen = file.iter().filter_map(|(name, view)| Some((rename(name)?, view)));
-        let load = |(name, view): (String, safetensors::tensor::TensorView)| {
-            let tensor = view.load(&Device::Cpu).and_then(|tensor| tensor.to_dtype(DType::F32));
-            Ok((name, tensor.map_err(|error| damaged(&self.path, error))?))
+        let read = || -> std::result::Result<_, Box<dyn std::error::Error>> {
+            if let Some(pickled) = &self.pickled {
+                let chosen =
+                    pickled.iter().filter_map(|(key, stored)| Some((rename(key)?, stored)));
+                return chosen
+                    .map(|(name, stored)| Ok((name, stored.load(&self.bytes)?)))
+                    .collect();
+            }
+            let file = SafeTensors::deserialize(&self.bytes)?;
+            let chosen = file.iter().filter_map(|(key, view)| Some((rename(key)?, view)));
+            chosen
+                .filter(|(_, view)| {
+                    DType::try_from(view.dtype()).is_ok_and(|dtype| dtype.is_float())
+                })
+                .map(|(name, view)| Ok((name, view.load(&Device::Cpu)?.to_dtype(DType::F32)?)))
+                .collect()
         };
-        chosen.map(load).collect()
+        read().map_err(|error| damaged(&self.path, error))
     }
 
     /// Checks that `tensors`, read from this file, are exactly those `expected`.
@@ -102,5 +123,5 @@ fn map(path: &Path) -> io::Result<Mmap> {
 }
 
 fn damaged(path: &Path, cause: impl ToString) -> Error {
-    Error::NotSafetensors { path: path.into(), cause: cause.to_string() }
+    Error::NotWeights { path: path.into(), cause: cause.to_string() }
 }

@@ -21,7 +21,7 @@ pub fn weights(config: &ModelConfig) -> padcod_model::Result<HashMap<String, Ten
 fn spread(Declaration { name, dims, .. }: &Declaration) -> Init {
     match (name.rsplit('.').next().unwrap_or_default(), &dims[..]) {
         ("running_var", _) | ("weight", [_]) => Init::Uniform(0.5, 1.5),
-        ("gamma" | "gamma1" | "gamma2", _) => Init::Uniform(0.25, 0.75),
+        (leaf, _) if leaf.starts_with("gamma") => Init::Uniform(0.25, 0.75),
         ("weight", [_, inputs @ ..]) => {
             Init::Normal((inputs.iter().product::<usize>() as f32).sqrt().recip())
         }

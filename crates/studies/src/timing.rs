@@ -30,6 +30,8 @@ pub struct Benchmark {
     pub mode: Mode,
     /// Photos in a step.
     pub batch: usize,
+    /// Whether training computes each block a second time, to save memory.
+    pub checkpointing: bool,
     /// Steps that are taken first and not counted.
     pub warmup: usize,
     /// Steps that are counted.
@@ -94,6 +96,7 @@ impl Benchmark {
     pub fn run(&self, engine: &Engine) -> Result<Timing> {
         let train = TrainConfig {
             batch: self.batch,
+            checkpointing: self.checkpointing,
             steps: Some(self.steps as u64),
             ..TrainConfig::default()
         };

@@ -20,6 +20,10 @@ pub struct TrainConfig {
     pub accumulate: usize,
     /// The learning rate before warm-up and linear decay to zero.
     pub lr: f64,
+    /// Under full tuning, the trunk's rate as a share of `lr`, before `layer_decay`.
+    pub trunk_lr_scale: f64,
+    /// Under full tuning, each block's rate as a share of the next one's.
+    pub layer_decay: f64,
     /// The share of the run over which the rate rises from zero.
     pub warmup: f64,
     /// The length of that rise in updates, in place of `warmup`.
@@ -34,6 +38,8 @@ pub struct TrainConfig {
     pub loss: Loss,
     /// Decides the split, the order, the augmentation and the random drops.
     pub seed: u64,
+    /// Whether to save memory by computing each block a second time in the backward pass.
+    pub checkpointing: bool,
     /// How training photos are varied.
     pub augmentation: Augmentation,
 }
@@ -46,6 +52,8 @@ impl Default for TrainConfig {
             batch: 8,
             accumulate: 1,
             lr: 1e-3,
+            trunk_lr_scale: 0.05,
+            layer_decay: 0.8,
             warmup: 0.06,
             warmup_steps: None,
             weight_decay: 0.05,
@@ -53,6 +61,7 @@ impl Default for TrainConfig {
             validation: 0.1,
             loss: Loss::Weighted,
             seed: 0,
+            checkpointing: false,
             augmentation: Augmentation::default(),
         }
     }
@@ -67,6 +76,8 @@ impl TrainConfig {
             ("batch", self.batch as f64, 1.0, 1024.0),
             ("accumulate", self.accumulate as f64, 1.0, 1024.0),
             ("lr", self.lr, 1e-9, 1e9),
+            ("trunk_lr_scale", self.trunk_lr_scale, 0.0, 10.0),
+            ("layer_decay", self.layer_decay, 0.0, 1.0),
             ("warmup", self.warmup, 0.0, 1.0),
             ("warmup_steps", self.warmup_steps.unwrap_or(0) as f64, 0.0, 1e9),
             ("weight_decay", self.weight_decay, 0.0, 10.0),
@@ -80,6 +91,11 @@ impl TrainConfig {
             }
             None => Ok(self.augmentation.validate()?),
         }
+    }
+
+    /// The share of the rate that a weight at this [depth](padcod_ops::Declaration::depth) gets.
+    pub(crate) fn rate_scale(&self, depth: usize) -> f64 {
+        if depth == 0 { 1.0 } else { self.trunk_lr_scale * self.layer_decay.powi(depth as i32) }
     }
 
     pub(crate) fn schedule(&self, photos: usize) -> Schedule {

@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod recipe;
 mod run_folder;
+mod settings_file;
 mod stepper;
 mod trainer;
 
@@ -13,5 +14,6 @@ pub use error::{Error, Result};
 pub use event::{Event, Start, Validation};
 pub use padcod_losses::Loss;
 pub use recipe::{NamedRecipe, Recipe};
+pub use settings_file::read_settings;
 pub use stepper::{StepOutcome, Stepper};
 pub use trainer::{Trained, Trainer};

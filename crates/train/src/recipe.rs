@@ -1,15 +1,13 @@
 //! Recipes: a model's options and a run's settings, by name or as a TOML file.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use padcod_model::ModelOptions;
+use padcod_model::{Backbone, ModelOptions};
 use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
 
+use crate::settings_file::{explain, parse, read_settings, read_small};
 use crate::{Error, Result, TrainConfig};
-
-const MAX_BYTES: u64 = 1_000_000;
 
 /// All the choices of a run. In a file, a missing key has its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,10 +50,64 @@ impl Recipe {
         let path = name_or_path.as_ref();
         let text = match Self::NAMED.iter().find(|named| path.as_os_str() == named.name) {
             Some(named) => Ok(named.text.into()),
-            None => read_small(path),
+            None => read_small(path).map_err(|reason| {
+                let names: Vec<_> = Self::NAMED.iter().map(|named| named.name).collect();
+                if path.exists() {
+                    reason
+                } else {
+                    format!("{reason}; give a TOML file, or the name {}", names.join(" or "))
+                }
+            }),
         };
-        let recipe = text.and_then(|text| toml::from_str(&text).map_err(explain));
-        recipe.map_err(|reason| Error::Recipe { path: path.into(), reason })
+        let invalid = |reason| Error::Recipe { path: path.into(), reason };
+        let text = text.map_err(invalid)?;
+        // Read whole first, for the line numbers in its errors.
+        parse::<Self>(&text).map_err(invalid)?;
+        Self::default().with(&parse::<Table>(&text).map_err(invalid)?)
+    }
+
+    /// The recipe that a run recorded, without opening any file that it names.
+    pub(crate) fn recorded(path: &Path) -> Result<Self> {
+        read_settings(path).map_err(|reason| Error::Recipe { path: path.into(), reason })
+    }
+
+    /// This recipe with `changes`, which have a recipe's tables and any of their keys.
+    ///
+    /// `init` [brings its model](ModelOptions::starting_from), which other keys then change. A named
+    /// backbone brings its own normalisation and heads. `epochs` and `warmup` replace a length that
+    /// was given in steps.
+    pub fn with(&self, changes: &impl Serialize) -> Result<Self> {
+        let changes =
+            Table::try_from(changes).map_err(|error| Error::Setting(error.to_string()))?;
+        let typed =
+            |table: Table| Self::deserialize(table).map_err(|error| Error::Setting(explain(error)));
+        let has = |table: &str, key: &str| {
+            changes.get(table).is_some_and(|table| table.get(key).is_some())
+        };
+        let (mut base, new) = (self.clone(), typed(changes.clone())?.model);
+        if let Some(init) = new.init {
+            base.model = base.model.starting_from(init)?;
+        }
+        // A file may be the recipe's own, moved.
+        if has("model", "backbone")
+            && new.backbone != base.model.backbone
+            && !matches!(new.backbone, Backbone::File(_))
+        {
+            (base.model.normalisation, base.model.attention_heads) = (None, None);
+        }
+        base.train.steps.take_if(|_| has("train", "epochs"));
+        base.train.warmup_steps.take_if(|_| has("train", "warmup"));
+
+        let mut merged =
+            Table::try_from(base).map_err(|error| Error::Setting(error.to_string()))?;
+        merge(&mut merged, changes);
+        typed(merged)
+    }
+
+    /// The table that has this key: `model` or `train`.
+    pub fn table_of(key: &str) -> Option<&'static str> {
+        let tables = serde_json::json!(Self::default());
+        ["model", "train"].into_iter().find(|table| tables[table].get(key).is_some())
     }
 
     /// The recipe as a file has it, with every key that has a value.
@@ -64,36 +116,18 @@ impl Recipe {
     }
 }
 
-fn read_small(path: &Path) -> std::result::Result<String, String> {
-    let names = Recipe::NAMED.iter().map(|named| named.name).collect::<Vec<_>>().join(" or ");
-    let file = File::open(path)
-        .map_err(|error| format!("{error}; give a TOML file, or the name {names}"))?;
-    let mut bytes = Vec::new();
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err("it is larger than the limit of 1 MB".into());
-    }
-    String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as that".into())
-}
-
-/// Adds a hint to serde's "unknown field `a`, expected one of `b`, `c`".
-fn explain(error: toml::de::Error) -> String {
-    let mut quoted = error.message().split('`').skip(1).step_by(2);
-    let Some(unknown) = quoted.next().filter(|_| error.message().starts_with("unknown ")) else {
-        return error.to_string().trim_end().into();
-    };
-    let tables = serde_json::json!(Recipe::default());
-    let home = ["model", "train"].into_iter().find(|table| tables[table].get(unknown).is_some());
-    match (home, quoted.min_by_key(|known| strsim::levenshtein(unknown, known))) {
-        (Some(table), _) => format!("{error}`{unknown}` belongs under [{table}]"),
-        (None, Some(nearest)) => format!("{error}did you mean `{nearest}`?"),
-        (None, None) => error.to_string(),
+fn merge(base: &mut Table, changes: Table) {
+    for (key, change) in changes {
+        match (base.get_mut(&key), change) {
+            (Some(Value::Table(inner)), Value::Table(changes)) => merge(inner, changes),
+            (_, change) => drop(base.insert(key, change)),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use padcod_model::{Backbone, DropPath};
+    use padcod_model::DropPath;
 
     use super::*;
 
@@ -134,6 +168,25 @@ mod tests {
         let text =
             "\u{feff}[model]\r\nbackbone = 'deit-tiny'\r\ndrop_path = 0\r\n[train]\r\nclip = 2\r\n";
         assert_eq!(load(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn changes_replace_what_they_contradict_and_keep_the_rest() {
+        let with =
+            |recipe: &Recipe, text: &str| recipe.with(&text.parse::<Table>().unwrap()).unwrap();
+        let first =
+            "model.normalisation = 'half'\ntrain = { steps = 5, augmentation.colour = 0.5 }";
+        let first = with(&Recipe::load("paper").unwrap(), first);
+        let moved = with(&first, "model.backbone = 'moved/file.pth'");
+        assert_eq!(
+            (moved.model.normalisation, &moved.train),
+            (first.model.normalisation, &first.train)
+        );
+
+        let Recipe { model, train } =
+            with(&first, "model.backbone = 'deit-tiny'\ntrain = { epochs = 2, warmup = 0.1 }");
+        assert_eq!((model.normalisation, train.steps, train.warmup_steps), (None, None, None));
+        assert_eq!((train.augmentation.colour, train.augmentation.min_crop), (0.5, 1.0));
     }
 
     #[test]

@@ -45,10 +45,11 @@ impl RunFolder {
         }
         let (folder, config) = (Self { path: path.into(), _lock: lock }, path.join(CONFIG));
         if folder.checkpoint().exists() {
-            // The checkpoint checks these itself, wherever the backbone's file lies now.
-            let mut earlier = Recipe::load(&config)?;
+            // The checkpoint checks these itself, wherever the files lie now.
+            let mut earlier = Recipe::recorded(&config)?;
             earlier.model.backbone = recipe.model.backbone.clone();
             earlier.model.normalisation = recipe.model.normalisation;
+            earlier.model.init = earlier.model.init.and(recipe.model.init.clone());
             folder.expect_same(&earlier.to_toml()?, &recipe.to_toml()?)?;
         } else if folder.model().exists() && !folder.ended_before_a_checkpoint() {
             return Err(folder.differs("its checkpoint is gone".into()));

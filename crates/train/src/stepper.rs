@@ -5,7 +5,8 @@ use std::borrow::Borrow;
 use padcod_data::Batch;
 use padcod_model::CodModel;
 use padcod_ops::{
-    AdamW, AdamWConfig, Context, Group, Input, Pending, Program, noise_key, scale_and_shift,
+    AdamW, AdamWConfig, Context, Group, Input, Pending, Program, add, noise_key, scale,
+    scale_and_shift,
 };
 
 use crate::{Result, TrainConfig};
@@ -32,7 +33,7 @@ impl Stepper {
     /// A stepper for `model`, which every step must be given too.
     pub fn new(model: &CodModel, config: &TrainConfig) -> Result<Self> {
         let optimiser = AdamW::new(model.parameters(), |entry| Group {
-            rate_scale: 1.0,
+            rate_scale: config.rate_scale(entry.depth) as f32,
             weight_decay: if entry.dims.len() > 1 { config.weight_decay as f32 } else { 0.0 },
         })?;
         Ok(Self {
@@ -90,9 +91,16 @@ impl Stepper {
     fn accumulate(&mut self, model: &CodModel) -> Result<Pending> {
         Ok(self.program.run(|engine, [photos, masks, keys]| {
             let cx = Context::training(engine, &keys)?.recording(model.parameters());
-            let logits = model.logits(&cx, &model.standardise(&cx, &photos)?)?;
+            let cx = cx.checkpointing(self.config.checkpointing);
+            let logits = model.all_logits(&cx, &model.standardise(&cx, &photos)?)?;
             let masks = scale_and_shift(&cx, &masks, &[1.0 / 255.0], &[0.0])?;
-            let loss = self.config.loss.forward(&cx, &logits, &masks)?;
+            let score = |logits| self.config.loss.forward(&cx, &logits, &masks);
+            let loss = logits
+                .auxiliary
+                .into_iter()
+                .try_fold(score(logits.main)?, |sum, (weight, logits)| {
+                    add(&cx, &sum, &scale(&cx, &score(logits)?, weight)?)
+                })?;
             self.optimiser.accumulate(cx, &loss)?;
             Ok(loss)
         })?)

@@ -121,7 +121,7 @@ impl Recipe {
     /// The recipe of the run in `folder`, if one has been started there.
     pub fn of_run(folder: impl AsRef<Path>) -> Result<Option<Self>> {
         let path = folder.as_ref().join(CONFIG);
-        path.exists().then(|| Self::load(path)).transpose()
+        path.exists().then(|| Self::recorded(&path)).transpose()
     }
 }
 

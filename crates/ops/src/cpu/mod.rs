@@ -17,6 +17,7 @@ mod loss;
 mod matmul;
 mod memory;
 mod resample;
+mod rotary;
 mod windows;
 mod winograd;
 

@@ -37,7 +37,7 @@ impl Replay {
         cuda.card.context.bind_to_thread()?;
         engine.pool = self.pool.clone().unwrap_or_else(Pool::unhurried);
         // The first run makes the tables and plans, which cannot be done while recording.
-        if self.pool.is_none() || engine.is_tracing() {
+        if self.pool.is_none() || !engine.may_replay() {
             let output = body(&engine)?;
             self.pool = Some(engine.pool);
             return Ok(Pending::new(pinned.download(stream, &output)?));

@@ -1,19 +1,20 @@
 //! Attention: in tiles on tensor cores for bf16 heads of 64 channels, which every ViT has; and
-//! otherwise as batched products around a softmax, one sample at a time.
+//! otherwise, or with relative positions, as batched products around a softmax, one sample at a time.
 
 use candle_core::DType;
 
 use super::launch::WARP;
 use super::{Gpu, Launch, OnGpu, Product};
 use crate::op::attention::{Attended, Attention, AttentionBackward};
-use crate::{Array, Engine, Result};
+use crate::op::rotary::Rotate;
+use crate::{Array, Engine, Grid, Result};
 
 const TILE: usize = 64;
 const TILE_THREADS: usize = 128;
 
 impl Attended {
     fn is_tiled(&self) -> bool {
-        self.qkv.dtype() == DType::BF16 && self.qkv.width() == TILE
+        self.qkv.dtype() == DType::BF16 && self.qkv.width() == TILE && self.offsets.is_none()
     }
 
     /// Finishes an `Attended` whose arrays have been given.
@@ -31,6 +32,9 @@ impl Attended {
 
     fn over_rows(&self, launch: Launch) -> Launch {
         let [_, tokens, heads, _] = self.sizes();
+        let offsets = self.offsets.as_ref();
+        let launch = launch.read(offsets.map(|offsets| &offsets.table));
+        let launch = launch.grid(offsets.map_or(Grid::new(0, 0), |offsets| offsets.grid));
         launch.ints([heads * tokens, tokens]).field(self.scale()).threads(heads * tokens * WARP)
     }
 }
@@ -51,7 +55,7 @@ fn transposed(stack: &Array) -> Result<Array> {
 
 impl OnGpu for Attention {
     fn on_gpu(self, gpu: &dyn Gpu, engine: &Engine) -> Result<()> {
-        let all @ Attended { qkv, mixed, log_sums } = &self.0;
+        let all @ Attended { qkv, mixed, log_sums, .. } = &self.0;
         if all.is_tiled() {
             return all
                 .tiles(Launch::new("TiledAttention").read(qkv).write(log_sums), 1)
@@ -77,7 +81,7 @@ impl OnGpu for Attention {
 
 impl OnGpu for AttentionBackward<'_> {
     fn on_gpu(self, gpu: &dyn Gpu, engine: &Engine) -> Result<()> {
-        let (all @ Attended { qkv, mixed, log_sums }, gradient) = (self.forward, self.gradient);
+        let (all @ Attended { qkv, mixed, log_sums, .. }, gradient) = (self.forward, self.gradient);
         let along = engine.empty(log_sums.dims(), DType::F32)?;
         let launch =
             Launch::wide("AlongOutput", 8, mixed.width()).read(mixed).read(gradient).write(&along);
@@ -102,7 +106,9 @@ impl OnGpu for AttentionBackward<'_> {
             multiply(&gradient, &transposed(&values)?, &by_shares)?;
             let launch = Launch::new("SoftmaxBackward").read(&scores).read(&by_shares);
             let launch = launch.read(&log_sums.index(0, sample)?).read(&along.index(0, sample)?);
-            all.over_rows(launch.write(&shares).write(&by_scores)).on(gpu)?;
+            let to_table = self.to_table.as_ref().map(|all| all.index(0, sample)).transpose()?;
+            all.over_rows(launch.write(&shares).write(&by_scores).write(to_table.as_ref()))
+                .on(gpu)?;
 
             let [to_queries, to_keys, to_values] = parts(&self.to_qkv, sample)?;
             multiply(&by_scores, &keys, &to_queries)?;
@@ -110,5 +116,17 @@ impl OnGpu for AttentionBackward<'_> {
             multiply(&transposed(&shares)?, &gradient, &to_values)?;
         }
         Ok(())
+    }
+}
+
+impl OnGpu for Rotate<'_> {
+    fn on_gpu(self, gpu: &dyn Gpu, _: &Engine) -> Result<()> {
+        let [batch, tokens, _, heads, width] = self.qkv.axes("rotary positions")?;
+        let launch = Launch::wide("Rotate", 8, width / 2).write(&self.qkv).read(self.turns);
+        launch
+            .ints([batch, tokens, self.turns.rows(), heads, width / 2])
+            .field(if self.backward { -1f32 } else { 1.0 })
+            .packs(batch * heads * self.turns.len())
+            .on(gpu)
     }
 }

@@ -3,7 +3,7 @@
 use candle_core::DType;
 
 use crate::backend::Kernel;
-use crate::{Array, Context, Engine, Init, Param, ParamBuilder, Result, Role, Value};
+use crate::{Array, Context, Engine, Init, Param, ParamBuilder, Result, Value};
 
 pub(crate) const EPS: f32 = 1e-5;
 /// The share of a batch in the running statistics.
@@ -70,8 +70,7 @@ pub struct BatchNorm {
 impl BatchNorm {
     /// A norm of `width` channels.
     pub fn new(width: usize, vb: &ParamBuilder) -> Self {
-        let statistic =
-            |name, start| vb.declare(name, &[width], Init::Constant(start), Role::Statistic);
+        let statistic = |name, start| vb.statistic(name, &[width], Init::Constant(start));
         Self {
             weight: vb.param("weight", &[width], Init::Constant(1.0)),
             bias: vb.param("bias", &[width], Init::Constant(0.0)),

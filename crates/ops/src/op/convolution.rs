@@ -2,6 +2,7 @@
 
 use candle_core::DType;
 
+use super::dilated::sum_taps;
 use super::linear::{Finish, Matmul, linear};
 use super::resample::add_taps;
 use crate::array::Target;
@@ -94,6 +95,11 @@ impl Conv3x3 {
     /// (batch, rows, columns, inputs) to (batch, rows / stride, columns / stride, outputs).
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
         convolve(cx, xs, &self.weight, self.stride)
+    }
+
+    /// The convolution at stride 1, with its taps `dilation` cells apart and as much padding.
+    pub fn forward_dilated(&self, cx: &Context, xs: &Value, dilation: usize) -> Result<Value> {
+        sum_taps(cx, xs, &self.weight, dilation, |xs, tap| linear(cx, xs, tap, None, Finish::Exact))
     }
 
     /// The convolution of `first` joined with each of `coarser` resized to its grid.

@@ -3,7 +3,8 @@
 use candle_core::DType;
 
 use super::deformable::expect_levels;
-use super::elementwise::ColumnSum;
+use super::dilated::sum_taps;
+use super::elementwise::{ColumnSum, multiply};
 use crate::backend::Kernel;
 use crate::{Array, Context, Grid, Init, Param, ParamBuilder, Result, Value};
 
@@ -38,27 +39,38 @@ impl Kernel for DepthwiseTapsBackward<'_> {
     }
 }
 
-/// A depthwise 3x3 convolution with a bias and zero padding.
+/// A depthwise 3x3 convolution with zero padding.
 pub struct Depthwise3x3 {
     weight: Param,
-    bias: Param,
+    bias: Option<Param>,
 }
 
 impl Depthwise3x3 {
     /// A layer for `width` channels.
-    pub fn new(width: usize, vb: &ParamBuilder) -> Self {
+    pub fn new(width: usize, biased: bool, vb: &ParamBuilder) -> Self {
         let weight = vb.param("weight", &[width, 1, 3, 3], Init::fan_out(9));
-        Self { weight, bias: vb.param("bias", &[width], Init::Constant(0.0)) }
+        Self { weight, bias: biased.then(|| vb.param("bias", &[width], Init::Constant(0.0))) }
+    }
+
+    /// On a dense map, with the taps `dilation` cells apart and as much padding.
+    pub fn forward_map(&self, cx: &Context, xs: &Value, dilation: usize) -> Result<Value> {
+        if dilation == 1 {
+            return self.forward(cx, &xs.to_tokens()?, &[xs.grid()?])?.to_map(xs.grid()?);
+        }
+        let sum = sum_taps(cx, xs, &self.weight, dilation, |xs, tap| {
+            multiply(cx, xs, &tap.permute(&[0, 1, 3, 2])?.dense(cx)?)
+        })?;
+        self.bias.iter().try_fold(sum, |sum, bias| crate::add(cx, &sum, bias))
     }
 
     /// `xs` is (batch, cells of all `grids`, width); each map is filtered on its own.
     pub fn forward(&self, cx: &Context, xs: &Value, grids: &[Grid]) -> Result<Value> {
         expect_levels("a depthwise convolution", &xs.array, grids)?;
         let weight = self.weight.reshape(&[xs.array.width(), 9])?.permute(&[1, 0])?;
-        let links = [xs, &weight, &self.bias].map(|value| cx.link(value));
+        let links = [Some(xs), Some(&weight), self.bias.as_deref()].map(|value| cx.link(value?));
         let (xs, taps) = (cx.dense(xs, cx.engine.dtype())?, cx.dense(&weight, DType::F32)?);
         let output = cx.engine.empty(xs.dims(), xs.dtype())?;
-        let (bias, out) = (Some(&self.bias.array), output.clone());
+        let (bias, out) = (self.bias.as_ref().map(|bias| &bias.array), output.clone());
         cx.engine.run(Depthwise { xs: &xs, grids, taps: &taps, bias, flipped: false, out })?;
 
         let grids = grids.to_vec();

@@ -97,14 +97,42 @@ pub fn multiply(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
     }))
 }
 
+fn constant(cx: &Context, numbers: &[f32]) -> Result<Array> {
+    let key: Vec<usize> = numbers.iter().map(|number| number.to_bits() as usize).collect();
+    cx.engine.constant("numbers", &key, || cx.engine.upload(numbers, numbers.len()))
+}
+
+/// `xs * factor`.
+pub fn scale(cx: &Context, xs: &Value, factor: f32) -> Result<Value> {
+    multiply(cx, xs, &Value::untracked(constant(cx, &[factor])?))
+}
+
+/// `base` with `part` added from `corner` on, in the memory of `base` if nothing else holds it.
+pub(crate) fn add_at(cx: &Context, base: Value, part: &Value, corner: &[usize]) -> Result<Value> {
+    let spans: Vec<(usize, usize)> =
+        corner.iter().copied().chain(std::iter::repeat(0)).zip(part.dims().to_vec()).collect();
+    let region = move |whole: &Array| {
+        let mut axes = spans.iter().enumerate();
+        axes.try_fold(whole.clone(), |view, (axis, &(start, len))| view.narrow(axis, start, len))
+    };
+    let links = [cx.link(&base), cx.link(part)];
+    let sum = cx.engine.unshared(base.array)?;
+    cx.engine.run(Combine::copy(&part.array, Target::add_to(&region(&sum)?)))?;
+    Ok(cx.record(sum, links, move |gradient, [to_base, to_part], all| {
+        all.write(to_part, |engine, out| engine.run(Combine::copy(&region(&gradient)?, out)))?;
+        all.add(to_base, gradient)
+    }))
+}
+
+/// A dense copy of `xs`, with zeros after the end of each axis up to `dims`.
+pub fn pad(cx: &Context, xs: &Value, dims: &[usize]) -> Result<Value> {
+    add_at(cx, Value::untracked(cx.engine.zeros(dims, xs.array.dtype())?), xs, &[])
+}
+
 /// `xs * scale + shift` in f32, for input data: `xs` may hold bytes, and takes no gradient.
 /// `scale` and `shift` have one number for each channel, or one for all.
 pub fn scale_and_shift(cx: &Context, xs: &Value, scale: &[f32], shift: &[f32]) -> Result<Value> {
-    let table = |numbers: &[f32]| {
-        let key: Vec<usize> = numbers.iter().map(|number| number.to_bits() as usize).collect();
-        let upload = || cx.engine.upload(numbers, numbers.len());
-        cx.engine.constant("numbers", &key, upload)?.broadcast(xs.dims())
-    };
+    let table = |numbers| constant(cx, numbers)?.broadcast(xs.dims());
     let (scale, shift) = (table(scale)?, table(shift)?);
     let result = cx.engine.empty(xs.dims(), DType::F32)?;
     let out = Target::overwrite(&result);

@@ -4,6 +4,7 @@ use candle_core::DType;
 
 use super::dropout::keep_mask;
 use super::elementwise::{ColumnSum, Combine, concat, multiply};
+use super::resample::add_resized;
 use crate::array::Target;
 use crate::backend::Kernel;
 use crate::context::Saved;
@@ -55,6 +56,11 @@ impl Linear {
         Self { weight, bias: Some(vb.param("bias", &[outputs], bias)) }
     }
 
+    /// A layer without a bias of its own.
+    pub fn unbiased(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Self {
+        Self { weight: vb.param("weight", &[outputs, inputs], Init::Normal(0.02)), bias: None }
+    }
+
     /// A layer stored as a 1x1 convolution: (outputs, inputs, 1, 1).
     pub fn pointwise(
         inputs: usize,
@@ -69,7 +75,30 @@ impl Linear {
 
     /// (..., inputs) to (..., outputs).
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        linear(cx, xs, &self.matrix()?, self.bias.as_deref(), Finish::Plain)
+        self.forward_with_bias(cx, xs, self.bias.as_deref())
+    }
+
+    /// As [`forward`](Self::forward), with `bias` in place of the layer's own.
+    pub fn forward_with_bias(
+        &self,
+        cx: &Context,
+        xs: &Value,
+        bias: Option<&Value>,
+    ) -> Result<Value> {
+        linear(cx, xs, &self.matrix()?, bias, Finish::Plain)
+    }
+
+    /// The layer on the map `first` joined with each of `coarser` resized to its grid. Each map is
+    /// mixed at its own resolution, which gives the same.
+    pub fn forward_pyramid(&self, cx: &Context, first: &Value, coarser: &[Value]) -> Result<Value> {
+        let (weight, mut start) = (self.matrix()?, 0);
+        let mut mix = |map: &Value, bias| {
+            let part = weight.narrow(1, start, map.array.width())?;
+            start += map.array.width();
+            linear(cx, map, &part, bias, Finish::Plain)
+        };
+        let sum = mix(first, self.bias.as_deref())?;
+        coarser.iter().try_fold(sum, |sum, map| add_resized(cx, sum, &mix(map, None)?))
     }
 
     /// `stream + drop(gain * self(xs))`: the end of a residual branch, in f32.

@@ -1,6 +1,7 @@
 //! Resizing and pooling. Each is a sparse linear map along the rows and another along the columns,
 //! so one kernel computes them all, and with the tables transposed, all their gradients.
 
+use super::spline::stretch;
 use crate::array::Target;
 use crate::backend::Kernel;
 use crate::{Array, Context, Engine, Grid, Result, Value};
@@ -22,58 +23,101 @@ pub(crate) struct Resample<'a> {
 
 impl Kernel for Resample<'_> {}
 
-#[derive(Clone, Copy)]
-enum Filter {
+/// How cells are mixed when a map changes its grid. Cells are aligned by their centres, as with
+/// PyTorch's `align_corners=False`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filter {
+    /// The cell in which an output starts.
+    Nearest,
+    /// Two neighbours, without antialiasing.
     Bilinear,
+    /// Keys' cubic with a = -0.75, and the edge cells repeated outwards.
     Bicubic,
+    /// Keys' cubic with a = -0.5, widened when shrinking, over the cells inside the map: PyTorch's
+    /// `antialias=True`.
+    SmoothBicubic,
+    /// The mean of each bin. Of `n` bins over `S` cells, bin `i` spans `floor(i S / n)` up to
+    /// `ceil((i + 1) S / n)`, so neighbours can overlap.
     Average,
-    /// Sub-cell `k` is resized bilinearly, padded with zeros and read `k - 1` cells further on.
-    ShiftedTaps,
+    /// BEiT's way with a table of offsets, whose sides are odd: a spline that keeps the centre.
+    OffsetSpline,
 }
 
-impl Filter {
-    fn taps(self) -> usize {
-        if matches!(self, Self::ShiftedTaps) { 3 } else { 1 }
-    }
+/// The inputs and weights of one output.
+type Terms = Vec<(usize, f64)>;
 
-    /// The inputs and weights of output `at`, when `from` cells become `to`.
-    fn terms(self, at: usize, from: usize, to: usize) -> Vec<(usize, f64)> {
-        let source = (at as f64 + 0.5) * from as f64 / to as f64 - 0.5;
+impl Filter {
+    /// The terms of each output, when `from` cells become `to`.
+    fn terms(self, from: usize, to: usize) -> Vec<Terms> {
+        let ratio = from as f64 / to as f64;
+        let source = |at: usize| (at as f64 + 0.5) * from as f64 / to as f64 - 0.5;
         let clamped = |index: f64| (index.max(0.0) as usize).min(from - 1);
+        let each = |terms: &dyn Fn(usize) -> Terms| (0..to).map(terms).collect();
         match self {
-            Self::Bilinear => {
-                let (below, fraction) = (source.max(0.0).floor(), source.max(0.0).fract());
+            Self::Nearest => each(&|at| vec![(at * from / to, 1.0)]),
+            Self::Bilinear => each(&|at| {
+                let (below, fraction) = (source(at).max(0.0).floor(), source(at).max(0.0).fract());
                 vec![(clamped(below), 1.0 - fraction), (clamped(below + 1.0), fraction)]
-            }
-            Self::Bicubic => {
-                let neighbours = (-1..3).map(|step| source.floor() + f64::from(step));
+            }),
+            Self::Bicubic => each(&|at| {
+                let neighbours = (-1..3).map(|step| source(at).floor() + f64::from(step));
                 neighbours
-                    .map(|index| (clamped(index), keys_cubic((source - index).abs())))
+                    .map(|index| (clamped(index), keys_cubic(-0.75, source(at) - index)))
                     .collect()
-            }
-            Self::Average => {
+            }),
+            Self::SmoothBicubic => each(&|at| {
+                let weight = |index| keys_cubic(-0.5, (source(at) - index as f64) / ratio.max(1.0));
+                let total: f64 = (0..from).map(weight).sum();
+                (0..from).map(|index| (index, weight(index) / total)).collect()
+            }),
+            Self::Average => each(&|at| {
                 let bin = at * from / to..((at + 1) * from).div_ceil(to);
                 bin.clone().map(|index| (index, 1.0 / bin.len() as f64)).collect()
+            }),
+            Self::OffsetSpline => {
+                let rows = stretch(from, to).into_iter();
+                rows.map(|weights| weights.into_iter().enumerate().collect()).collect()
             }
-            Self::ShiftedTaps => (0..3)
-                .filter(|tap| (1..=to).contains(&(at + tap)))
-                .flat_map(|tap| {
-                    let terms = Self::Bilinear.terms(at + tap - 1, from, to);
-                    terms.into_iter().map(move |(index, weight)| (3 * index + tap, weight))
-                })
-                .collect(),
         }
+    }
+}
+
+fn keys_cubic(a: f64, offset: f64) -> f64 {
+    match offset.abs() {
+        d @ ..1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
+        d @ ..2.0 => (((d - 5.0) * d + 8.0) * d - 4.0) * a,
+        _ => 0.0,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Plan {
+    filter: Filter,
+    /// With 3, sub-cell `k` is resampled, padded with zeros and read `k - 1` cells further on.
+    taps: usize,
+    from: Grid,
+    to: Grid,
+}
+
+impl Plan {
+    fn run(self, engine: &Engine, xs: &Array, out: Target, transposed: bool) -> Result<()> {
+        let (xs_taps, out_taps) = if transposed { (1, self.taps) } else { (self.taps, 1) };
+        let rows = &self.table(engine, self.from.rows, self.to.rows, transposed)?;
+        let cols = &self.table(engine, self.from.cols, self.to.cols, transposed)?;
+        engine.run(Resample { xs, xs_taps, rows, cols, out, out_taps })
     }
 
     fn table(self, engine: &Engine, from: usize, to: usize, transposed: bool) -> Result<Array> {
-        engine.constant("resample", &[self as usize, from, to, transposed.into()], || {
-            let mut lines = vec![Vec::new(); if transposed { from * self.taps() } else { to }];
-            for at in 0..to {
-                for (index, weight) in self.terms(at, from, to) {
+        let Self { filter, taps, .. } = self;
+        engine.constant("resample", &[filter as usize, taps, from, to, transposed.into()], || {
+            let terms = filter.terms(from, to);
+            let mut lines = vec![Vec::new(); if transposed { from * taps } else { to }];
+            for (at, tap) in (0..to * taps).map(|index| (index / taps, index % taps)) {
+                let shifted = (at + tap).checked_sub(taps / 2).and_then(|at| terms.get(at));
+                for &(cell, weight) in shifted.into_iter().flatten().filter(|term| term.1 != 0.0) {
+                    let index = taps * cell + tap;
                     let (line, other) = if transposed { (index, at) } else { (at, index) };
-                    if weight != 0.0 {
-                        lines[line].extend([other as u32, (weight as f32).to_bits()]);
-                    }
+                    lines[line].extend([other as u32, (weight as f32).to_bits()]);
                 }
             }
             let mut table = vec![0];
@@ -86,46 +130,22 @@ impl Filter {
     }
 }
 
-/// Keys' cubic with a = -0.75, as PyTorch has it.
-fn keys_cubic(distance: f64) -> f64 {
-    const A: f64 = -0.75;
-    if distance <= 1.0 {
-        ((A + 2.0) * distance - (A + 3.0)) * distance * distance + 1.0
-    } else {
-        (((distance - 5.0) * distance + 8.0) * distance - 4.0) * A
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Plan {
-    filter: Filter,
-    from: Grid,
-    to: Grid,
-}
-
-impl Plan {
-    fn run(self, engine: &Engine, xs: &Array, out: Target, transposed: bool) -> Result<()> {
-        let Self { filter, from, to } = self;
-        let (xs_taps, out_taps) = if transposed { (1, filter.taps()) } else { (filter.taps(), 1) };
-        let rows = &filter.table(engine, from.rows, to.rows, transposed)?;
-        let cols = &filter.table(engine, from.cols, to.cols, transposed)?;
-        engine.run(Resample { xs, xs_taps, rows, cols, out, out_taps })
-    }
-}
-
 /// Resamples `xs` to the grid `to`, and adds `base` if there is one.
-fn resample(
+fn resample_onto(
     cx: &Context,
     xs: &Value,
-    filter: Filter,
+    (filter, taps): (Filter, usize),
     to: Grid,
     base: Option<Value>,
 ) -> Result<Value> {
-    let (engine, plan) = (&cx.engine, Plan { filter, from: xs.grid()?, to });
+    let (engine, plan) = (&cx.engine, Plan { filter, taps, from: xs.grid()?, to });
     if plan.from.cells() == 0 || to.cells() == 0 {
         return Err(xs.array.misfit("resizing", format!("cells both here and in {to:?}")));
     }
-    let dims = [xs.dims()[0], to.rows, to.cols, xs.array.width() / filter.taps().pow(2)];
+    if filter == Filter::OffsetSpline && (plan.from.cells() * to.cells()).is_multiple_of(2) {
+        return Err(xs.array.misfit("a table of offsets", format!("odd sides here and in {to:?}")));
+    }
+    let dims = [xs.dims()[0], to.rows, to.cols, xs.array.width() / taps.pow(2)];
     let links = [cx.link(xs), base.as_ref().and_then(|base| cx.link(base))];
     let input = cx.dense(xs, xs.array.dtype())?;
     let saved = base
@@ -158,28 +178,22 @@ fn resample(
     })
 }
 
-/// Bilinear resizing between cell centres, without antialiasing: PyTorch's `align_corners=False`.
+/// The map `xs` on the grid `to`.
+pub fn resample(cx: &Context, xs: &Value, filter: Filter, to: Grid) -> Result<Value> {
+    resample_onto(cx, xs, (filter, 1), to, None)
+}
+
+/// [Bilinear](Filter::Bilinear) resampling.
 pub fn resize(cx: &Context, xs: &Value, to: Grid) -> Result<Value> {
-    resample(cx, xs, Filter::Bilinear, to, None)
+    resample(cx, xs, Filter::Bilinear, to)
 }
 
 /// `base + resize(xs)`, in the memory of `base` if nothing else holds it.
 pub fn add_resized(cx: &Context, base: Value, xs: &Value) -> Result<Value> {
-    resample(cx, xs, Filter::Bilinear, base.grid()?, Some(base))
-}
-
-/// Bicubic resizing between cell centres, with the edge cells repeated outwards.
-pub fn resize_bicubic(cx: &Context, xs: &Value, to: Grid) -> Result<Value> {
-    resample(cx, xs, Filter::Bicubic, to, None)
-}
-
-/// The mean of each bin. Of `n` bins over `S` cells, bin `i` spans `floor(i S / n)` up to
-/// `ceil((i + 1) S / n)`, so neighbours can overlap.
-pub fn adaptive_average(cx: &Context, xs: &Value, bins: Grid) -> Result<Value> {
-    resample(cx, xs, Filter::Average, bins, None)
+    resample_onto(cx, xs, (Filter::Bilinear, 1), base.grid()?, Some(base))
 }
 
 /// Adds to `base` the nine maps in the channels of `taps`, each resized and moved as its tap is.
 pub(crate) fn add_taps(cx: &Context, base: Value, taps: &Value) -> Result<Value> {
-    resample(cx, taps, Filter::ShiftedTaps, base.grid()?, Some(base))
+    resample_onto(cx, taps, (Filter::Bilinear, 3), base.grid()?, Some(base))
 }

@@ -52,6 +52,31 @@ pub const CASES: &[Case] = &[
     case("layer norm, wide", &[&[1, 3, 1280]], |vb| layer_norm(1280, vb)),
     case("attention, odd", &[&[2, 11, 3 * 2 * 5]], |_| attention()),
     case("attention, several tiles", &[&[1, 277, 3 * 2 * 64]], |_| attention()),
+    case("relative attention, odd", &[&[2, 1 + 2 * 3, 3 * 2 * 5]], |vb| {
+        relative(Grid::new(2, 3), vb)
+    }),
+    case("relative attention, several tiles", &[&[1, 1 + 12 * 23, 3 * 2 * 64]], |vb| {
+        relative(Grid::new(12, 23), vb)
+    }),
+    case("rotary positions, odd", &[&[2, 8, 3 * 2 * 12]], |_| rotary()),
+    case("rotary positions, round", &[&[2, 11, 3 * 2 * 64]], |_| rotary()),
+    case("padding and scaling", &[&[2, 3, 5]], |_| {
+        Box::new(|cx, xs| pad(cx, &scale(cx, &xs[0], -0.5)?, &[2, 4, 7]))
+    }),
+    case("dilated convolution", &[&[2, 7, 3, 8]], |vb| {
+        let layer = Conv3x3::new(8, 5, 1, vb);
+        Box::new(move |cx, xs| layer.forward_dilated(cx, &xs[0], 2))
+    }),
+    case("dilated depthwise", &[&[2, 2, 7, 8]], |vb| {
+        let layer = Depthwise3x3::new(8, true, vb);
+        Box::new(move |cx, xs| layer.forward_map(cx, &xs[0], 3))
+    }),
+    case("pyramid linear", &[&[2, 6, 4, 8], &[2, 3, 2, 3]], |vb| {
+        let layer = Linear::new(11, 8, vb);
+        Box::new(move |cx, xs| layer.forward_pyramid(cx, &xs[0], &xs[1..]))
+    }),
+    case("nearest", &[&[2, 3, 2, 8]], |_| resampling(Filter::Nearest, 6, 4)),
+    case("smooth bicubic", &[&[1, 7, 3, 8]], |_| resampling(Filter::SmoothBicubic, 3, 5)),
     case("deformable, from a pyramid", &[&[2, 32, 2 * 5], &[2, 6, 3 * 2 * 3 * 4]], |_| {
         deformable(&PYRAMID[1..2], &PYRAMID)
     }),
@@ -100,12 +125,8 @@ pub const CASES: &[Case] = &[
     case("resize, one channel", &[&[2, 3, 4, 1]], |_| {
         Box::new(|cx, xs| resize(cx, &xs[0], Grid::new(12, 16)))
     }),
-    case("bicubic", &[&[1, 5, 5, 8]], |_| {
-        Box::new(|cx, xs| resize_bicubic(cx, &xs[0], Grid::new(8, 3)))
-    }),
-    case("adaptive average", &[&[2, 8, 2, 8]], |_| {
-        Box::new(|cx, xs| adaptive_average(cx, &xs[0], Grid::new(3, 3)))
-    }),
+    case("bicubic", &[&[1, 5, 5, 8]], |_| resampling(Filter::Bicubic, 8, 3)),
+    case("adaptive average", &[&[2, 8, 2, 8]], |_| resampling(Filter::Average, 3, 3)),
     case("channel dropout", &[&[3, 2, 3, 16]], |_| {
         Box::new(|cx, xs| drop_channels(cx, &xs[0], DROP_RATE))
     }),
@@ -132,6 +153,19 @@ fn attention() -> Operation {
     Box::new(|cx, xs| self_attention(cx, &xs[0], 2))
 }
 
+fn relative(grid: Grid, vb: &ParamBuilder) -> Operation {
+    let table = vb.param("table", &[grid.offsets().cells() + 3, 2], Init::Constant(0.0));
+    Box::new(move |cx, xs| relative_attention(cx, &xs[0], &table, grid))
+}
+
+fn rotary() -> Operation {
+    Box::new(|cx, xs| rotate(cx, xs[0].clone(), 2, Grid::new(2, 3)))
+}
+
+fn resampling(filter: Filter, rows: usize, cols: usize) -> Operation {
+    Box::new(move |cx, xs| resample(cx, &xs[0], filter, Grid::new(rows, cols)))
+}
+
 fn deformable(queries: &'static [Grid], levels: &'static [Grid]) -> Operation {
     Box::new(move |cx, xs| {
         // Scaled and moved off the bf16 lattice, so that no point lies on a kink between cells.
@@ -144,7 +178,7 @@ fn deformable(queries: &'static [Grid], levels: &'static [Grid]) -> Operation {
 }
 
 fn depthwise(width: usize, vb: &ParamBuilder) -> Operation {
-    let layer = Depthwise3x3::new(width, vb);
+    let layer = Depthwise3x3::new(width, true, vb);
     Box::new(move |cx, xs| layer.forward(cx, &xs[0], &PYRAMID))
 }
 

@@ -38,7 +38,49 @@ pub fn compute(name: &str, a: &[Exact]) -> Exact {
             let centred = &a[0] - mean(&a[0]);
             &centred / (mean(&centred.pow2()) + 1e-2).sqrt() * &a[1] + &a[2]
         }
-        "attention" => attention(&a[0]),
+        "attention" => attention(&a[0], |_, _, _| 0.0),
+        "relative attention" => {
+            let (h, w) = if name.ends_with("odd") { (2, 3) } else { (12, 23) };
+            let class = (2 * h - 1) * (2 * w - 1);
+            attention(&a[0], |head, query, key| {
+                let entry = match (query.checked_sub(1), key.checked_sub(1)) {
+                    (Some(q), Some(k)) => {
+                        (q / w + h - 1 - k / w) * (2 * w - 1) + q % w + w - 1 - k % w
+                    }
+                    (None, Some(_)) => class,
+                    (Some(_), None) => class + 1,
+                    (None, None) => class + 2,
+                };
+                a[1][[entry, head]]
+            })
+        }
+        "rotary positions" => rotary(&a[0]),
+        "padding and scaling" => {
+            build([2, 4, 7], |index| a[0].get(index).map_or(0.0, |x| -0.5 * x))
+        }
+        "dilated convolution" => build([2, 7, 3, 5], |[b, y, x, o]| {
+            sum(8, |i| dilated(&a[0], [b, y, x, i], 2, |ky, kx| a[1][[o, i, ky, kx]]))
+        }),
+        "dilated depthwise" => {
+            build(dims(&a[0]), |at: [usize; 4]| {
+                dilated(&a[0], at, 3, |ky, kx| a[1][[at[3], 0, ky, kx]])
+            }) + &a[2]
+        }
+        "pyramid linear" => {
+            let joined = concatenate![Axis(3), a[0], bilinear(&a[1], 6, 4)];
+            build([2, 6, 4, 8], |[b, y, x, o]| sum(11, |i| joined[[b, y, x, i]] * a[2][[o, i]]))
+                + &a[3]
+        }
+        "nearest" => build([2, 6, 4, 8], |[b, y, x, c]| a[0][[b, y / 2, x / 2, c]]),
+        "smooth bicubic" => interpolate(&a[0], 3, 5, |source, index, len| {
+            let widening = if len == 7 { 7.0 / 3.0 } else { 1.0 };
+            let cubic = |index: usize| match (source - index as f64).abs() / widening {
+                d @ ..1.0 => 1.5 * d.powi(3) - 2.5 * d.powi(2) + 1.0,
+                d @ ..2.0 => -0.5 * (d - 1.0) * (d - 2.0).powi(2),
+                _ => 0.0,
+            };
+            cubic(index) / sum(len, cubic)
+        }),
         "deformable" if name.contains("from") => deformable(&a[0], &a[1], &PYRAMID[1..2], &PYRAMID),
         "deformable" => deformable(&a[0], &a[1], &PYRAMID, &PYRAMID[1..2]),
         "depthwise" => depthwise(&a[0], &a[1]) + &a[2],
@@ -129,14 +171,49 @@ fn linear(xs: &Exact, weight: &Exact, bias: &Exact) -> Exact {
         + bias
 }
 
-fn attention(qkv: &Exact) -> Exact {
+fn dilated(
+    xs: &Exact,
+    [b, y, x, c]: [usize; 4],
+    by: usize,
+    tap: impl Fn(usize, usize) -> f64,
+) -> f64 {
+    let moved = |at: usize, k: usize| (at + k * by).wrapping_sub(by);
+    sum(9, |k| tap(k / 3, k % 3) * padded(xs, [b, moved(y, k / 3), moved(x, k % 3), c]))
+}
+
+/// Two heads, whose last six tokens are a 2x3 grid.
+fn rotary(qkv: &Exact) -> Exact {
+    let [_, tokens, packed] = dims(qkv);
+    let (half, quarter) = (packed / 12, packed / 24);
+    build(dims(qkv), |[b, t, c]| {
+        let Some(cell) = (t + 6).checked_sub(tokens).filter(|_| c < packed / 3 * 2) else {
+            return qkv[[b, t, c]];
+        };
+        let place = if c % half < quarter {
+            [-0.5, 0.5][cell / 3]
+        } else {
+            [-2.0, 0.0, 2.0][cell % 3] / 3.0
+        };
+        let angle =
+            std::f64::consts::TAU * place / 100f64.powf((c % quarter) as f64 / quarter as f64);
+        let partner =
+            if c % (2 * half) < half { -qkv[[b, t, c + half]] } else { qkv[[b, t, c - half]] };
+        qkv[[b, t, c]] * angle.cos() + partner * angle.sin()
+    })
+}
+
+/// `added(head, query, key)` goes on top of each score.
+fn attention(qkv: &Exact, added: impl Fn(usize, usize, usize) -> f64) -> Exact {
     let [batch, tokens, packed] = dims(qkv);
     let (width, mut out) = (packed / 6, Exact::zeros(IxDyn(&[batch, tokens, packed / 3])));
     for (b, head) in (0..batch).flat_map(|b| [(b, 0), (b, 1)]) {
         let [q, k, v] = [0, 2, 4]
             .map(|part| qkv.slice(s![b, .., (part + head) * width..(part + head + 1) * width]));
         for (token, scores) in q.dot(&k.t()).outer_iter().enumerate() {
-            let shares = softmax(scores.iter().map(|score| score / (width as f64).sqrt()));
+            let shares = softmax(
+                (0..tokens)
+                    .map(|key| scores[key] / (width as f64).sqrt() + added(head, token, key)),
+            );
             out.slice_mut(s![b, token, head * width..(head + 1) * width]).assign(&shares.dot(&v));
         }
     }

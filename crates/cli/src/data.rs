@@ -23,6 +23,15 @@ pub struct Labelled {
 }
 
 impl Labelled {
+    /// These folders, or `others` if no flag names any.
+    pub fn or(self, others: Vec<PathBuf>) -> Self {
+        if self.data.is_empty() && self.images.is_none() {
+            Self { data: others, ..self }
+        } else {
+            self
+        }
+    }
+
     /// All the folders as one set.
     pub fn open(self) -> anyhow::Result<Dataset> {
         let by_flags =

@@ -54,11 +54,11 @@ impl Display {
             }
             _ => {}
         }
-        if self.interrupted.load(Ordering::Relaxed) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        if self.is_interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
     }
 
     fn start(&mut self, start: &Start) {
@@ -75,7 +75,7 @@ impl Display {
             note(format!("{count} {oddity}"));
         }
         // Until here there was nothing to save. Now one signal ends the run, and a second the process.
-        for signal in [SIGINT, SIGTERM] {
+        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| self.bar.is_none()) {
             let handled = flag::register_conditional_shutdown(signal, 1, self.interrupted.clone())
                 .and_then(|_| flag::register(signal, self.interrupted.clone()));
             if let Err(error) = handled {

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use padcod::studies::Grid;
 use padcod::{Head, Recipe, WeightSet};
 use serde_json::json;
 
@@ -21,8 +22,12 @@ pub fn run(output: Output) -> anyhow::Result<()> {
     for recipe in Recipe::NAMED {
         write!(text, "\n  {:<20}{}", recipe.name, recipe.description)?;
     }
+    text += "\ngrids";
+    for grid in Grid::NAMED {
+        write!(text, "\n  {:<20}{}", grid.name, grid.description)?;
+    }
     output.result(
-        json!({ "backbones": WeightSet::ALL, "heads": heads, "recipes": Recipe::NAMED }),
+        json!({ "backbones": WeightSet::ALL, "heads": heads, "recipes": Recipe::NAMED, "grids": Grid::NAMED }),
         text,
     )
 }

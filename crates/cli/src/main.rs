@@ -1,5 +1,6 @@
 //! The `padcod` command: arguments, progress bars and exit codes around the library.
 
+mod ablate;
 mod bench;
 mod compute;
 mod data;
@@ -44,9 +45,11 @@ enum Command {
     Predict(predict::Args),
     /// Score a folder of masks, or a model on labelled photos
     Eval(eval::Args),
+    /// Train and score a grid of backbones, heads, ways to tune and seeds
+    Ablate(ablate::Args),
     /// Time training or inference steps on random weights
     Bench(bench::Args),
-    /// Show the known backbones, heads and recipes
+    /// Show the known backbones, heads, recipes and grids
     List,
     /// Describe this machine, and check each operation on its GPU against the CPU
     Doctor(doctor::Args),
@@ -74,6 +77,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Train(args) => train::run(args, output),
         Command::Predict(args) => predict::run(args, output),
         Command::Eval(args) => eval::run(args, output),
+        Command::Ablate(args) => ablate::run(args, output),
         Command::Bench(args) => bench::run(args),
         Command::List => list::run(output),
         Command::Doctor(args) => doctor::run(args, output),

@@ -112,6 +112,12 @@ impl CodModel {
         counts
     }
 
+    /// The number of weights that training changes.
+    pub fn trainable_count(&self) -> usize {
+        let declared = self.parameters().declarations().iter();
+        declared.filter(|entry| entry.role == Role::Trainable).map(Declaration::count).sum()
+    }
+
     /// RGB bytes (batch, height, width, 3) as the trunk was trained to see them.
     pub fn standardise(&self, cx: &Context, photos: &Value) -> padcod_ops::Result<Value> {
         let (mean, deviation) = self.config.normalisation.mean_and_deviation();

@@ -1,4 +1,4 @@
-//! Scores for saved or fresh predictions, and ways to show them: a CSV table and a picture sheet.
+//! Scores for saved or fresh predictions, and ways to show them: tables and a picture sheet.
 //!
 //! ```no_run
 //! let evaluation = padcod_report::score_folders("predictions", "data/test/GT")?;
@@ -9,12 +9,14 @@
 
 mod evaluation;
 mod interpolate;
+mod per_image;
 mod sheet;
 mod table;
 
 pub use evaluation::{Evaluation, ImageScores, score_folders, score_prediction};
+pub use per_image::check_csv_path;
 pub use sheet::{SheetRow, picture_sheet};
-pub use table::check_csv_path;
+pub use table::Table;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,55 +1,83 @@
-//! Per-image scores as CSV.
+//! A table of text, for a terminal, a spreadsheet or a browser.
 
-use std::fs::File;
-use std::io::Read;
+use std::fmt;
 use std::path::Path;
 
 use padcod_data::write_atomically;
-use padcod_metrics::Scores;
 
-use crate::{Error, Evaluation, Result};
+use crate::Result;
 
-const HEADER: &str = "stem,s_measure,e_mean,weighted_f,mae";
+const STYLE: &str = "\
+body { font: 15px/1.5 system-ui, sans-serif; margin: 1.5rem }
+:root { color-scheme: light dark }
+div { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .7rem; border-bottom: 1px solid #8886; text-align: left }
+td { white-space: nowrap }";
 
-/// Checks that [`Evaluation::write_csv`] may replace what is at `path`: nothing, an empty file or
-/// an earlier table of scores. Call it before scoring, to fail early.
-pub fn check_csv_path(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    if !path.exists() {
-        return Ok(());
-    }
-    // Reading a pipe or a terminal would wait for ever.
-    if path.is_file() {
-        let mut start = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(HEADER.len() as u64).read_to_end(&mut start))
-            .map_err(|cause| padcod_data::Error::Read { path: path.to_owned(), cause })?;
-        if start.is_empty() || start == HEADER.as_bytes() {
-            return Ok(());
-        }
-    }
-    Err(Error::NotScores(path.to_owned()))
+/// Rows of cells under a header. It displays as Markdown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Table {
+    /// The columns' names.
+    pub header: Vec<String>,
+    /// A cell for each column.
+    pub rows: Vec<Vec<String>>,
 }
 
-impl Evaluation {
-    /// Writes a row for each image: `stem,s_measure,e_mean,weighted_f,mae`. A path that
-    /// [`check_csv_path`] refuses is an error.
+impl Table {
+    /// Writes it as CSV, in which no cell is a formula.
     pub fn write_csv(&self, path: impl AsRef<Path>) -> Result<()> {
-        check_csv_path(&path)?;
         Ok(write_atomically(path, |writer| {
             let mut table = csv::Writer::from_writer(writer);
-            table.write_record(HEADER.split(','))?;
-            for image in &self.per_image {
-                let Scores { s_measure, e_mean, weighted_f, mae } = image.scores;
-                table.serialize((as_text(&image.stem), s_measure, e_mean, weighted_f, mae))?;
-            }
+            self.lines()
+                .try_for_each(|cells| table.write_record(cells.iter().map(|cell| as_text(cell))))?;
             table.flush()
         })?)
+    }
+
+    /// Writes it as an HTML page that needs no other file.
+    pub fn write_page(&self, path: impl AsRef<Path>, title: &str, caption: &str) -> Result<()> {
+        let [title, caption] = [title, caption].map(html_escape::encode_text);
+        Ok(write_atomically(path, |page| {
+            writeln!(page, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">")?;
+            writeln!(page, "<meta name=\"viewport\" content=\"width=device-width\">")?;
+            writeln!(page, "<title>{title}</title>\n<style>\n{STYLE}\n</style>")?;
+            writeln!(page, "<h1>{title}</h1>\n<p>{caption}</p>\n<div><table>")?;
+            for (index, cells) in self.lines().enumerate() {
+                let tag = if index == 0 { "th" } else { "td" };
+                let cell =
+                    |text: &String| format!("<{tag}>{}</{tag}>", html_escape::encode_text(text));
+                writeln!(page, "<tr>{}</tr>", cells.iter().map(cell).collect::<String>())?;
+            }
+            writeln!(page, "</table></div>\n</html>")
+        })?)
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &Vec<String>> {
+        std::iter::once(&self.header).chain(&self.rows)
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let escaped =
+            |cells: &Vec<String>| cells.iter().map(|cell| cell.replace('|', "\\|")).collect();
+        let mut lines: Vec<Vec<String>> = self.lines().map(escaped).collect();
+        let width = |column: usize| {
+            lines.iter().filter_map(|cells| Some(cells.get(column)?.chars().count())).max()
+        };
+        let widths: Vec<usize> = (0..self.header.len()).filter_map(width).collect();
+        lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+        let line = |cells: &Vec<String>| {
+            let padded = cells.iter().zip(&widths).map(|(cell, width)| format!("| {cell:width$} "));
+            padded.collect::<String>() + "|"
+        };
+        f.write_str(&lines.iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 }
 
 /// Puts an apostrophe before what a spreadsheet would run as a formula.
-fn as_text(cell: &str) -> String {
+pub(crate) fn as_text(cell: &str) -> String {
     let is_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']);
     if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use padcod_model::{CodModel, ModelConfig};
-use padcod_ops::{Engine, KernelRun, PeakMemory, Role};
+use padcod_ops::{Engine, KernelRun, PeakMemory};
 use padcod_predict::Predictor;
 use padcod_train::{Error, Result, Stepper, TrainConfig};
 use serde::{Deserialize, Serialize};
@@ -94,28 +94,35 @@ pub struct KernelTotal {
 impl Benchmark {
     /// Builds the model and times its steps.
     pub fn run(&self, engine: &Engine) -> Result<Timing> {
-        let train = TrainConfig {
-            batch: self.batch,
-            checkpointing: self.checkpointing,
-            steps: Some(self.steps as u64),
-            ..TrainConfig::default()
-        };
-        train.validate()?;
-        let model =
-            CodModel::new(self.config.clone(), synthetic::weights(&self.config)?, 0, engine)?;
+        self.train_config().validate()?;
+        self.time(&CodModel::new(
+            self.config.clone(),
+            synthetic::weights(&self.config)?,
+            0,
+            engine,
+        )?)
+    }
+
+    fn train_config(&self) -> TrainConfig {
+        let Self { batch, checkpointing, steps, .. } = *self;
+        TrainConfig { batch, checkpointing, steps: Some(steps as u64), ..TrainConfig::default() }
+    }
+
+    /// Times the steps of `model`, which has this configuration.
+    pub(crate) fn time(&self, model: &CodModel) -> Result<Timing> {
         let batch = synthetic::batch(self.batch, self.config.size);
         match self.mode {
             Mode::Train => {
-                let mut stepper = Stepper::new(&model, &train)?;
-                self.measure(&model, |step| {
+                let mut stepper = Stepper::new(model, &self.train_config())?;
+                self.measure(model, |step| {
                     let is_sound =
-                        stepper.step(&model, step, 6e-5, || Ok(&batch))?.gradient_norm.is_finite();
+                        stepper.step(model, step, 6e-5, || Ok(&batch))?.gradient_norm.is_finite();
                     if is_sound { Ok(()) } else { Err(Error::Diverged { step }) }
                 })
             }
             Mode::Infer => {
-                let predictor = Predictor::new(&model);
-                self.measure(&model, |_| Ok(predictor.logits(batch.photos.view()).map(drop)?))
+                let predictor = Predictor::new(model);
+                self.measure(model, |_| Ok(predictor.logits(batch.photos.view()).map(drop)?))
             }
         }
     }
@@ -134,9 +141,6 @@ impl Benchmark {
         let kernels = totals(model.engine().trace(|| step(total))?);
 
         let [trunk, adapter, head] = model.weight_counts();
-        let declared = model.parameters().declarations().iter();
-        let updated =
-            declared.filter(|entry| entry.role == Role::Trainable && self.mode == Mode::Train);
         Ok(Timing {
             median_step_ms: median,
             min_step_ms: times[0],
@@ -146,7 +150,7 @@ impl Benchmark {
             peak_memory_bytes: bytes,
             peak_memory_kind: kind,
             params: WeightCounts { trunk, adapter, head },
-            trainable_params: updated.map(|entry| entry.count()).sum(),
+            trainable_params: if self.mode == Mode::Train { model.trainable_count() } else { 0 },
             flops: kernels.iter().map(|kernel| kernel.flops).sum(),
             kernels,
         })

@@ -14,6 +14,7 @@ pub use error::{Error, Result};
 pub use event::{Event, Start, Validation};
 pub use padcod_losses::Loss;
 pub use recipe::{NamedRecipe, Recipe};
-pub use settings_file::read_settings;
+pub use run_folder::{is_vacant, training_seconds};
+pub use settings_file::{parse_settings, read_settings};
 pub use stepper::{StepOutcome, Stepper};
 pub use trainer::{Trained, Trainer};

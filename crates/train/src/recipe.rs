@@ -6,7 +6,7 @@ use padcod_model::{Backbone, ModelOptions};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::settings_file::{explain, parse, read_settings, read_small};
+use crate::settings_file::{explain, parse_settings, read_settings, read_small};
 use crate::{Error, Result, TrainConfig};
 
 /// All the choices of a run. In a file, a missing key has its default.
@@ -62,8 +62,8 @@ impl Recipe {
         let invalid = |reason| Error::Recipe { path: path.into(), reason };
         let text = text.map_err(invalid)?;
         // Read whole first, for the line numbers in its errors.
-        parse::<Self>(&text).map_err(invalid)?;
-        Self::default().with(&parse::<Table>(&text).map_err(invalid)?)
+        parse_settings::<Self>(&text).map_err(invalid)?;
+        Self::default().with(&parse_settings::<Table>(&text).map_err(invalid)?)
     }
 
     /// The recipe that a run recorded, without opening any file that it names.
@@ -108,6 +108,16 @@ impl Recipe {
     pub fn table_of(key: &str) -> Option<&'static str> {
         let tables = serde_json::json!(Self::default());
         ["model", "train"].into_iter().find(|table| tables[table].get(key).is_some())
+    }
+
+    /// The key of either table that is most like `text`.
+    pub fn nearest_key(text: &str) -> String {
+        let tables = serde_json::json!(Self::default());
+        let keys =
+            ["model", "train"].into_iter().filter_map(|table| tables[table].as_object()).flatten();
+        keys.map(|(key, _)| key.clone())
+            .min_by_key(|key| strsim::levenshtein(key, text))
+            .unwrap_or_default()
     }
 
     /// The recipe as a file has it, with every key that has a value.

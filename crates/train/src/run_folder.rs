@@ -12,6 +12,25 @@ pub const CONFIG: &str = "config.toml";
 const LOG: &str = "log.jsonl";
 const LOCK: &str = ".lock";
 
+/// Whether a folder is absent, or holds only hidden files: ours from a start that was cut short, or a
+/// file browser's.
+pub fn is_vacant(folder: &Path) -> Result<bool> {
+    let is_hidden = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    match fs::read_dir(folder) {
+        Ok(entries) => Ok(entries.flatten().all(is_hidden)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+        Err(error) => Err(Error::io(folder)(error)),
+    }
+}
+
+/// The time that the steps of the run in `folder` have taken, over all its starts.
+pub fn training_seconds(folder: &Path) -> Result<f64> {
+    let path = folder.join(LOG);
+    let log = fs::read_to_string(&path).map_err(Error::io(&path))?;
+    let seconds = |line| serde_json::from_str::<serde_json::Value>(line).ok()?["seconds"].as_f64();
+    Ok(log.lines().filter_map(seconds).sum())
+}
+
 /// A run's folder, locked against other processes for as long as this lives.
 pub struct RunFolder {
     path: PathBuf,
@@ -24,14 +43,7 @@ impl RunFolder {
         if path.join(CONFIG).exists() {
             return if resume { Ok(()) } else { Err(Error::RunExists(path.into())) };
         }
-        // Hidden files are ours from a start that was cut short, or a file browser's.
-        let is_visible =
-            |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-        match fs::read_dir(path).map(|entries| entries.flatten().any(is_visible)) {
-            Ok(true) => Err(Error::FolderInUse(path.into())),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::io(path)(error)),
-            _ => Ok(()),
-        }
+        if is_vacant(path)? { Ok(()) } else { Err(Error::FolderInUse(path.into())) }
     }
 
     /// Takes the folder for `recipe`, which a run that is already there must have had too.

@@ -12,7 +12,7 @@ const MAX_BYTES: u64 = 1_000_000;
 
 /// A settings file of at most 1 MB, or the reason why it cannot be used.
 pub fn read_settings<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
-    parse(&read_small(path)?)
+    parse_settings(&read_small(path)?)
 }
 
 pub(crate) fn read_small(path: &Path) -> Result<String, String> {
@@ -24,7 +24,8 @@ pub(crate) fn read_small(path: &Path) -> Result<String, String> {
     String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text; save it as that".into())
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+/// Settings in TOML, or the reason why they cannot be used.
+pub fn parse_settings<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     toml::from_str(text).map_err(explain)
 }
 

@@ -1,0 +1,249 @@
+//! A grid of recipes, by name or as a TOML file.
+
+use std::path::{Path, PathBuf};
+
+use padcod_train::{Recipe, parse_settings, read_settings};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::{Error, Result, Variant};
+
+const MAX_RUNS: usize = 10_000;
+
+/// What an ablation varies, and on which photos.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grid {
+    /// The heading of its report.
+    #[serde(default)]
+    pub title: String,
+    /// The name or file of the recipe that every run starts from.
+    pub recipe: Option<PathBuf>,
+    /// The folders to train on, as one set.
+    #[serde(default)]
+    pub data: Vec<PathBuf>,
+    /// The folders to score on, each after its name.
+    #[serde(default, deserialize_with = "in_order")]
+    pub test: Vec<(String, PathBuf)>,
+    /// Changes to the recipe's tables, for every run.
+    #[serde(default)]
+    model: Table,
+    #[serde(default)]
+    train: Table,
+    /// A list for each axis. An entry is the value of the key that names the axis, or a table of keys.
+    #[serde(default, deserialize_with = "in_order")]
+    grid: Vec<(String, Vec<Value>)>,
+    #[serde(skip)]
+    path: PathBuf,
+}
+
+/// A grid that comes with padcod.
+#[derive(Debug, Serialize)]
+pub struct NamedGrid {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// What it is for.
+    pub description: &'static str,
+    #[serde(skip)]
+    text: &'static str,
+}
+
+impl Grid {
+    /// Every built-in grid.
+    pub const NAMED: &[NamedGrid] = &[
+        named("table-1", "the paper's model on camouflage", include_str!("../grids/table-1.toml")),
+        named("table-2", "the paper's model on saliency", include_str!("../grids/table-2.toml")),
+        named("table-3", "the paper's backbones, frozen", include_str!("../grids/table-3.toml")),
+        named("table-4", "the same, fully tuned", include_str!("../grids/table-4.toml")),
+        named("table-5", "eight heads on the paper's model", include_str!("../grids/table-5.toml")),
+        named(
+            "quick-heads",
+            "eight heads, in short runs",
+            include_str!("../grids/quick-heads.toml"),
+        ),
+        named(
+            "quick-backbones",
+            "small backbones, in short runs",
+            include_str!("../grids/quick-backbones.toml"),
+        ),
+        named(
+            "quick-recipes",
+            "ways to tune, in short runs",
+            include_str!("../grids/quick-recipes.toml"),
+        ),
+    ];
+
+    /// The built-in grid of this name, or else the TOML file at this path.
+    pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self> {
+        let path = name_or_path.as_ref().to_owned();
+        let grid = match Self::NAMED.iter().find(|named| path.as_os_str() == named.name) {
+            Some(named) => parse_settings(named.text),
+            None if path.exists() => read_settings(&path),
+            None => Err("there is no such file, and `padcod list` shows no such name".into()),
+        };
+        match grid {
+            Ok(grid) => Ok(Self { path, ..grid }),
+            Err(reason) => Err(Error::Grid { path, reason }),
+        }
+    }
+
+    /// One variant for each combination of the axes, the last axis running fastest.
+    ///
+    /// `overrides` are [changes](Recipe::with) that come last, so they fix an axis at one value.
+    pub fn variants(&self, overrides: &impl Serialize) -> Result<Vec<Variant>> {
+        let invalid = |reason: String| Error::Grid { path: self.path.clone(), reason };
+        let count =
+            self.grid.iter().fold(1, |count: usize, (_, axis)| count.saturating_mul(axis.len()));
+        if !(1..=MAX_RUNS).contains(&count) {
+            return Err(invalid(format!(
+                "its axes make {count} runs, and must make 1 to {MAX_RUNS}"
+            )));
+        }
+        let base = self.recipe.as_ref().map(Recipe::load).transpose()?.unwrap_or_default();
+        let shared = [("model", &self.model), ("train", &self.train)];
+        let shared: Table =
+            shared.map(|(name, table)| (name.into(), table.clone().into())).into_iter().collect();
+        let base = base.with(&shared).map_err(|error| invalid(error.to_string()))?;
+
+        let (mut combinations, mut keys) = (vec![Table::new()], Vec::new());
+        for (axis, entries) in &self.grid {
+            let entries: Vec<Table> = entries.iter().map(|entry| settings(axis, entry)).collect();
+            for key in entries.iter().flat_map(Table::keys) {
+                if !keys.contains(key) {
+                    keys.push(key.clone());
+                }
+            }
+            let extended = |all: &Table| {
+                entries
+                    .iter()
+                    .map(|entry| all.clone().into_iter().chain(entry.clone()).collect())
+                    .collect::<Vec<Table>>()
+            };
+            combinations = combinations.iter().flat_map(extended).collect();
+        }
+        let mut variants: Vec<Variant> = Vec::new();
+        for combination in combinations {
+            let recipe = as_changes(combination)
+                .and_then(|changes| base.with(&changes).map_err(|error| error.to_string()));
+            let recipe = recipe.map_err(invalid)?.with(overrides)?;
+            recipe.train.validate()?;
+            if variants.iter().all(|other| other.recipe != recipe) {
+                variants.push(Variant::new(recipe, &keys));
+            }
+        }
+        Ok(variants)
+    }
+}
+
+const fn named(name: &'static str, description: &'static str, text: &'static str) -> NamedGrid {
+    NamedGrid { name, description, text }
+}
+
+/// The keys that one entry of an axis sets.
+fn settings(axis: &str, entry: &Value) -> Table {
+    let is_key = |key: &str| Recipe::table_of(key).is_some();
+    match entry {
+        // Some settings are tables themselves, and the keys of those are not a recipe's.
+        Value::Table(table) if !is_key(axis) || table.keys().any(|key| is_key(key)) => {
+            table.clone()
+        }
+        value => Table::from_iter([(axis.into(), value.clone())]),
+    }
+}
+
+/// The settings, each under its table of a recipe.
+fn as_changes(settings: Table) -> std::result::Result<Table, String> {
+    let mut tables = [("model", Table::new()), ("train", Table::new())];
+    for (key, value) in settings {
+        let home = tables.iter_mut().find(|(name, _)| Recipe::table_of(&key) == Some(name));
+        let unknown = || {
+            format!(
+                "`{key}` is no setting of a recipe; did you mean `{}`?",
+                Recipe::nearest_key(&key)
+            )
+        };
+        home.ok_or_else(unknown)?.1.insert(key, value);
+    }
+    Ok(tables.into_iter().map(|(name, table)| (name.into(), table.into())).collect())
+}
+
+/// A table's entries in the order of the file.
+fn in_order<'de, D, T>(deserializer: D) -> std::result::Result<Vec<(String, T)>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    let typed = |(key, value): (String, Value)| match value.try_into() {
+        Ok(value) => Ok((key, value)),
+        Err(error) => Err(serde::de::Error::custom(format!("`{key}`: {}", error.message()))),
+    };
+    Table::deserialize(deserializer)?.into_iter().map(typed).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use padcod_model::{Backbone, Head, Tuning};
+
+    use super::*;
+
+    fn variants(text: &str, overrides: &str) -> Result<Vec<Variant>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Grid::load(&file)?.variants(&overrides.parse::<Table>().unwrap())
+    }
+
+    #[test]
+    fn the_papers_grids_have_the_papers_runs() {
+        let of = |name| Grid::load(name).unwrap().variants(&Table::new()).unwrap();
+        assert!(Grid::NAMED.iter().all(|named| !of(named.name).is_empty()));
+        let paper = Recipe::load("paper").unwrap();
+        assert_eq!(paper.model.backbone, Backbone::UniPerceiverLarge);
+        for (name, runs) in [("table-1", 1), ("table-2", 1), ("table-3", 8), ("table-5", 8)] {
+            assert_eq!((of(name).len(), &of(name)[0].recipe), (runs, &paper), "{name}");
+        }
+        for (frozen, full) in of("table-3").iter().zip(of("table-4")) {
+            assert_eq!(
+                (&full.recipe.model.backbone, full.recipe.model.tuning),
+                (&frozen.recipe.model.backbone, Tuning::Full)
+            );
+        }
+        for (variant, &head) in of("table-5").iter().zip(Head::ALL) {
+            assert_eq!(
+                (variant.recipe.model.head, variant.recipe.model.head_channels),
+                (head, head.published_channels())
+            );
+        }
+    }
+
+    #[test]
+    fn axes_multiply_in_the_files_order_and_an_override_fixes_one() {
+        let text =
+            "\u{feff}[grid]\r\nseed = [1, 2]\r\nhead = ['fcn', { head = 'danet', lr = 0.5 }]\r\n";
+        let labels = |overrides| -> Vec<String> {
+            variants(text, overrides).unwrap().iter().map(Variant::to_string).collect()
+        };
+        assert_eq!(labels("").len(), 4);
+        assert_eq!(
+            labels("train.seed = 7"),
+            ["seed 7, head fcn, lr 0.001", "seed 7, head danet, lr 0.5"]
+        );
+    }
+
+    #[test]
+    fn a_faulty_grid_is_refused_with_its_cause() {
+        let long = format!("{:?}", (0..101).collect::<Vec<_>>());
+        let cases = [
+            ("[grid]\nheads = ['fcn']".into(), "did you mean `head`?"),
+            ("[grid]\nhead = ['fnc']".into(), "did you mean `fcn`?"),
+            ("[grid]\nhead = 'fcn'".into(), "`head`: invalid type"),
+            ("[grid]\nhead = []".into(), "make 0 runs"),
+            ("[grid]\nbatch = [2, 0]".into(), "batch must be from 1"),
+            ("[train]\nepoch = 2".into(), "did you mean `epochs`?"),
+            (format!("[grid]\nseed = {long}\nwindow = {long}"), "make 10201 runs"),
+        ];
+        for (text, cause) in cases {
+            let message = variants(&text, "").unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

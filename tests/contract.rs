@@ -24,6 +24,7 @@ fn own_head() -> CustomHead {
         let conv = |level: usize| conv2d(widths[level], 1, 1, Default::default(), vb.pp(level));
         Ok(OwnHead(batch_norm(widths[0], 1e-5, vb.pp("norm"))?, [conv(0)?, conv(3)?]))
     })
+    .reading(&[0, 3])
 }
 
 impl CandleHead for OwnHead {
@@ -139,10 +140,8 @@ fn keeps_the_contract((name, builder): (String, ModelBuilder)) {
     let wide = batch(1, SIDE, 96);
     let (_, gradient) = loss_and_gradient(&model, &wide, true);
     for (key, part) in model.parameters().split(&gradient).unwrap() {
-        // A bias ahead of a batch norm has none, and this custom head reads only two levels.
-        let may_lack =
-            key.ends_with("bias") || (name.contains("custom") && key.starts_with("backbone.norm"));
-        assert!(norm(&part) > 0.0 || may_lack, "{key} has no gradient");
+        // A bias ahead of a batch norm has none.
+        assert!(norm(&part) > 0.0 || key.ends_with("bias"), "{key} has no gradient");
     }
     let (flat, length) = (model.parameters().flat(), norm(&gradient));
     let start = flat.copy().unwrap().detach();

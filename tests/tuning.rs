@@ -11,7 +11,8 @@ use padcod::data::Batch;
 use padcod::ops::{Context, Init, Role, noise_key};
 use padcod::train::Stepper;
 use padcod::{
-    CandleHead, CodModel, CustomHead, DropPath, Head, Logits, ModelBuilder, TrainConfig, Tuning,
+    Backbone, CandleHead, CodModel, CustomHead, DropPath, Head, Logits, ModelBuilder,
+    Normalisation, TrainConfig, Tuning,
 };
 use trunks::{around, fixture};
 
@@ -161,14 +162,18 @@ fn a_model_that_starts_from_another_gives_its_logits() {
 }
 
 #[test]
-fn a_start_that_does_not_fit_is_refused_with_its_keys() {
+fn a_start_that_does_not_fit_is_refused_with_the_difference() {
     let file = tempfile::NamedTempFile::new().unwrap();
     build(around(VIT)).save(&file).unwrap();
     let start = || CodModel::builder().init(&file).unwrap();
     let cases = [
-        (start().head_channels(8), "is [16], not [8]"),
-        (start().head(Head::SegFormer), "decode_head.bottleneck.bn.bias has no place"),
-        (start().injectors(false), "injector.attn.attention_weights.bias has no place"),
+        (start().head_channels(8), "it has head = \"upernet\", head_channels = 16"),
+        (start().head(Head::SegFormer), "this has head = \"segformer\""),
+        (start().injectors(false), "injectors = false"),
+        (
+            CodModel::builder().init(fixture("vit-adapter.pth")).unwrap().head_channels(8),
+            "is [7], not [8]",
+        ),
     ];
     for (builder, fault) in cases {
         let message = message(builder.build(&Device::Cpu));
@@ -179,9 +184,26 @@ fn a_start_that_does_not_fit_is_refused_with_its_keys() {
             .not_from_init()
             .contains(&"auxiliary_head.conv_seg.bias".into())
     );
+    build(around(VIT).head(Head::Fcn)).save(&file).unwrap();
+    assert!(build(start().auxiliary(true)).not_from_init().contains(&"backbone.norm3.bias".into()));
     assert!(
         message(CodModel::builder().init(fixture(VIT))).contains("nor is it a trained ViT-Adapter")
     );
+}
+
+#[test]
+fn a_start_passes_on_its_normalisation_and_heads_only_to_its_own_backbone() {
+    let folder = tempfile::tempdir().unwrap();
+    let [model, copy] = ["model", "copy"].map(|name| folder.path().join(name));
+    build(around(VIT).normalisation(Normalisation::Half)).save(&model).unwrap();
+    std::fs::copy(fixture(VIT), &copy).unwrap();
+    for (file, expected) in
+        [(copy, (Normalisation::Half, 2)), (fixture("deit.pth"), (Normalisation::Imagenet, 1))]
+    {
+        let started =
+            build(CodModel::builder().init(&model).unwrap().backbone(Backbone::File(file)));
+        assert_eq!((started.config().normalisation, started.config().trunk.heads), expected);
+    }
 }
 
 #[test]
@@ -211,12 +233,14 @@ fn a_vit_adapter_checkpoint_gives_pytorchs_features_and_a_fresh_classifier() {
 fn settings_that_a_trunk_cannot_have_are_refused() {
     let cases = [
         (around("beit.pth").window(4), "BEiT cannot attend in windows"),
-        (around(VIT).attention_heads(3), "3 attention heads must divide its 16 channels"),
+        (around(VIT).attention_heads(3), "ViT of 16 channels cannot have 3 attention heads"),
+        (around("dinov3.pth").attention_heads(8), "cannot have 8 attention heads"),
+        (around("beit.pth").attention_heads(4), "it has 2 attention heads"),
         (around(VIT).attention_heads(0), "heads must be from 1"),
         (around(VIT).window(1000), "window's side must be"),
         (around(VIT).head(Head::Custom), "has a custom head"),
         (
-            around(VIT).normalisation(padcod::Normalisation::new([123.0; 3], [58.0; 3])),
+            around(VIT).normalisation(Normalisation::new([123.0; 3], [58.0; 3])),
             "pixels from 0 to 1",
         ),
     ];
@@ -248,11 +272,11 @@ fn a_custom_head_that_cuts_gradients_stops_training_before_any_update() {
             linear(widths[1], 1, vb.pp("out"))?,
         ))
     });
-    let model = build(around(VIT).custom_head(head).dtype(DType::F32));
+    let model = build(around(VIT).custom_head(head.reading(&[1])).dtype(DType::F32));
     let before = model.parameters().flat().copy().unwrap();
     let message = message(train(&model, &TrainConfig::default(), 1));
     assert!(
-        message.contains("no gradient reaches norm.weight, norm.bias, any of the head's inputs;"),
+        message.contains("no gradient reaches features[1], norm.weight, norm.bias;"),
         "{message}"
     );
     assert_eq!(distance(&before, model.parameters().flat()), 0.0);

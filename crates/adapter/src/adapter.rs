@@ -120,7 +120,7 @@ impl Adapter {
         patches: &Value,
     ) -> Result<Pyramid> {
         let grids = pyramid.grids;
-        for extractor in self.extractors[stage].iter().cloned() {
+        for extractor in self.extractors[stage].clone() {
             pyramid.tokens = cx
                 .segment([pyramid.tokens, patches.clone()], move |cx, [cells, patches]| {
                     extractor.forward(cx, &cells, &patches, &grids)

@@ -60,6 +60,11 @@ pub enum Backbone {
 }
 
 impl Backbone {
+    /// The path, if it was given as one.
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
     /// The named set that this is.
     pub fn weight_set(&self) -> Option<&'static WeightSet> {
         WeightSet::ALL.iter().find(|set| set.backbone == *self)
@@ -76,7 +81,9 @@ impl FromStr for Backbone {
             return Ok(set.backbone.clone());
         }
         let exists = Path::new(text).exists();
-        if text.strip_prefix("timm/").is_some_and(|name| !name.contains('/')) && !exists {
+        if text.strip_prefix("timm/").is_some_and(|name| !name.is_empty() && !name.contains('/'))
+            && !exists
+        {
             return Ok(Self::Timm(text.into()));
         }
         if text.contains(['.', '/', '\\']) || exists {

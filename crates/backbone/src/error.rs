@@ -22,9 +22,9 @@ pub enum Error {
 
     /// The weights are not cached, and the hub did not deliver them.
     #[error(
-        "cannot fetch {repository} ({cause}); without a network, download \
-         https://huggingface.co/{repository}/resolve/main/model.safetensors elsewhere and give \
-         its path as the backbone"
+        "cannot fetch {repository} ({cause}); if the name is right, download \
+         https://huggingface.co/{repository}/resolve/main/model.safetensors on another machine and \
+         give its path as the backbone"
     )]
     Download {
         /// The repository on the hub.
@@ -47,6 +47,22 @@ pub enum Error {
         place: PathBuf,
     },
 
+    /// The path leads to no file.
+    #[error(
+        "there is no backbone file {0}; give --backbone the place where it lies now, a name from \
+         `padcod list`, or timm/NAME, the only kind that is fetched from the hub"
+    )]
+    NoFile(PathBuf),
+
+    /// The file, or one beside it that describes it, cannot be read.
+    #[error("cannot read {path}: {cause}")]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: std::io::Error,
+    },
+
     /// The file holds something else than a plain ViT.
     #[error("{path} is not a plain ViT, BEiT, Uni-Perceiver, DINOv2 or DINOv3: {reason}")]
     NotAVit {
@@ -67,7 +83,7 @@ pub enum Error {
 
     /// The local backbone that a model was trained on is no longer where it was.
     #[error(
-        "this model was trained on the backbone {0}, which is gone; give the path of a copy as the backbone"
+        "this model was trained on the backbone {0}, which is gone; give the path of a copy with --backbone"
     )]
     Moved(PathBuf),
 

@@ -32,6 +32,7 @@ pub(crate) enum Positions {
 }
 
 pub(crate) struct Traits {
+    pub name: &'static str,
     pub positions: Positions,
     /// Whether the class token runs through the blocks. ViT-Adapter drops a ViT's.
     pub class_token: bool,
@@ -52,6 +53,7 @@ pub(crate) struct Keys {
 }
 
 const VIT: Traits = Traits {
+    name: "ViT",
     positions: Positions::Absolute(Filter::Bicubic),
     class_token: false,
     split_bias: false,
@@ -68,6 +70,7 @@ const VIT: Traits = Traits {
 };
 
 const BEIT: Traits = Traits {
+    name: "BEiT",
     positions: Positions::Relative,
     class_token: true,
     split_bias: true,
@@ -76,6 +79,7 @@ const BEIT: Traits = Traits {
 };
 
 const UNI_PERCEIVER: Traits = Traits {
+    name: "Uni-Perceiver",
     norm_eps: 1e-5,
     keys: Keys {
         patches: "visual_embed.patch_embed.proj",
@@ -90,13 +94,15 @@ const UNI_PERCEIVER: Traits = Traits {
 };
 
 const DINOV2: Traits = Traits {
+    name: "DINOv2",
     positions: Positions::Absolute(Filter::SmoothBicubic),
     class_token: true,
     keys: Keys { gains: ["ls1.gamma", "ls2.gamma"], ..VIT.keys },
     ..VIT
 };
 
-const DINOV3: Traits = Traits { positions: Positions::Rotary, norm_eps: 1e-5, ..BEIT };
+const DINOV3: Traits =
+    Traits { name: "DINOv3", positions: Positions::Rotary, norm_eps: 1e-5, ..BEIT };
 
 /// The key of a block's relative positions.
 pub(crate) const OFFSET_TABLE: &str = "attn.relative_position_bias_table";
@@ -115,5 +121,11 @@ impl Family {
     /// The epsilon of its layer norms.
     pub const fn norm_eps(self) -> f32 {
         self.traits().norm_eps
+    }
+}
+
+impl std::fmt::Display for Family {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.traits().name)
     }
 }

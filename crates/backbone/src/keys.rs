@@ -13,7 +13,7 @@ const PREFIXES: [&str; 7] =
 /// pretraining, Uni-Perceiver's other modalities, and a detector's adapter and heads.
 const UNUSED_PARTS: &[&[&str]] = &[
     &["head", "classifier", "pooler", "norm", "fc_norm", "layernorm"],
-    &["mask_token", "lm_head", "rope_embed"],
+    &["mask_token", "lm_head", "decoder", "rope_embed"],
     &["token_embed", "prompt_embed", "loss_prepare", "similarity"],
     &["spm", "level_embed", "interactions", "up", "norm1", "norm2", "norm3", "norm4"],
     &["decode_head", "auxiliary_head", "training"],

@@ -10,6 +10,7 @@ mod error;
 mod family;
 mod hub;
 mod keys;
+mod locate;
 mod normalisation;
 mod notes;
 mod pretrained;

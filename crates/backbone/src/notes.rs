@@ -1,35 +1,56 @@
 //! What the tensors of a file do not say, as far as its maker wrote it down.
 
+use std::path::{Path, PathBuf};
+
 use padcod_ops::TensorFile;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Normalisation;
+use crate::{Error, Normalisation, Result};
 
 /// The descriptions that come with a weight file: a padcod model's own, and timm's or transformers'
 /// in a folder from the hub.
 pub struct Notes(Vec<Value>);
 
+/// The files that describe the weights in `path`.
+pub fn files_beside(path: &Path) -> impl Iterator<Item = PathBuf> {
+    // Under any other name, the file need not belong with its neighbours.
+    let is_in_repository =
+        path.ends_with("model.safetensors") || path.ends_with("pytorch_model.bin");
+    let files = ["config.json", "preprocessor_config.json"].map(|name| path.with_file_name(name));
+    files.into_iter().filter(move |file| is_in_repository && file.exists())
+}
+
 impl Notes {
-    pub fn of(file: &TensorFile) -> Self {
-        // Under any other name, the file need not belong with its neighbours.
-        let path = file.path();
-        let is_in_repository =
-            path.ends_with("model.safetensors") || path.ends_with("pytorch_model.bin");
-        let beside =
-            ["config.json", "preprocessor_config.json"].into_iter().filter(|_| is_in_repository);
-        let beside =
-            beside.filter_map(|name| std::fs::read_to_string(path.with_file_name(name)).ok());
-        let texts = file.metadata("padcod").map(String::from).into_iter().chain(beside);
-        Self(
-            texts
-                .filter_map(|text| serde_json::from_str(text.trim_start_matches('\u{feff}')).ok())
-                .collect(),
-        )
+    pub fn of(file: &TensorFile) -> Result<Self> {
+        let read = |path: PathBuf| {
+            let text = std::fs::read_to_string(&path);
+            let notes = text
+                .and_then(|text| Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?));
+            notes.map_err(|cause| Error::Read { path, cause })
+        };
+        let own = file.metadata("padcod").and_then(|text| serde_json::from_str(text).ok());
+        own.map(Ok)
+            .into_iter()
+            .chain(files_beside(file.path()).map(read))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub fn heads(&self) -> Option<usize> {
-        self.find(&["/config/trunk/heads", "/model_args/num_heads", "/num_attention_heads"])
+        let given =
+            self.find(&["/config/trunk/heads", "/model_args/num_heads", "/num_attention_heads"]);
+        given.or((self.is_named("_huge_") || self.is_named("_giant")).then_some(16))
+    }
+
+    /// What sets a model of timm's apart from the family whose tensors it has.
+    pub fn other_arithmetic(&self) -> Option<&'static str> {
+        let variants = [("_rope", "rotary positions"), ("_rpn", "its norms after the branches")];
+        variants.into_iter().find(|(part, _)| self.is_named(part)).map(|(_, variant)| variant)
+    }
+
+    fn is_named(&self, part: &str) -> bool {
+        self.find::<String>(&["/architecture"]).is_some_and(|name| name.contains(part))
     }
 
     pub fn normalisation(&self) -> Option<Normalisation> {

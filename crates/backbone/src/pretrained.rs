@@ -9,13 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::attention::move_offsets;
 use crate::family::OFFSET_TABLE;
+use crate::locate::locate;
 use crate::notes::Notes;
-use crate::{
-    Backbone, Error, Family, Normalisation, Result, Trunk, TrunkConfig, WeightSet, hub, keys,
-};
-
-/// Where the sets that are not on the hub are looked for, from the working folder.
-const DOWNLOADS: &str = "pretrained";
+use crate::{Backbone, Error, Family, Normalisation, Result, Trunk, TrunkConfig, WeightSet, keys};
 
 /// Which weights a trunk had, exactly enough to find them again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +24,15 @@ pub struct Origin {
     pub revision: Option<String>,
     /// The BLAKE3 hash of the file.
     pub hash: String,
+    /// Whether the file is a padcod model, which training may replace; so its trunk is stored again.
+    pub is_model: bool,
+}
+
+impl Origin {
+    /// Where the weights are best read from: a copy that is still there, or else their source.
+    pub fn nearest(&self) -> Backbone {
+        self.copy.clone().filter(|path| path.exists()).map_or(self.backbone.clone(), Backbone::File)
+    }
 }
 
 /// A trunk's weights, checked and ready to load.
@@ -50,8 +55,7 @@ impl Pretrained {
 
     /// Reads the very weights that `origin` describes, from `copy` if that is given.
     pub fn reload(origin: &Origin, copy: Option<&Path>) -> Result<Self> {
-        let copy = copy.or(origin.copy.as_deref().filter(|path| path.exists()));
-        let backbone = copy.map_or(origin.backbone.clone(), |path| Backbone::File(path.into()));
+        let backbone = copy.map_or(origin.nearest(), |path| Backbone::File(path.into()));
         if let (Backbone::File(path), None) = (&backbone, copy)
             && !path.exists()
         {
@@ -81,10 +85,20 @@ impl Pretrained {
         }
 
         let misfit = |reason| Error::NotAVit { path: path.clone(), reason };
-        let (family, tensors) = keys::translate(file.tensors(keys::common_key)?)
-            .map_err(|error| misfit(error.to_string()))?;
+        let tensors = file.tensors(keys::common_key)?;
+        let is_model = file.metadata("padcod").is_some();
+        if tensors.is_empty() && is_model {
+            return Err(misfit(
+                "it is a padcod model without its backbone; start from it with --init".into(),
+            ));
+        }
+        let (family, tensors) =
+            keys::translate(tensors).map_err(|error| misfit(error.to_string()))?;
         let (mut config, notes) =
-            (TrunkConfig::infer(family, &tensors).map_err(misfit)?, Notes::of(&file));
+            (TrunkConfig::infer(family, &tensors).map_err(misfit)?, Notes::of(&file)?);
+        if let Some(variant) = notes.other_arithmetic() {
+            return Err(misfit(format!("timm builds it with {variant}")));
+        }
         config.heads = notes.heads().unwrap_or(config.heads);
         let vb = ParamBuilder::default();
         Trunk::new(&config, 0.0, &vb);
@@ -103,37 +117,10 @@ impl Pretrained {
         Ok(Self {
             config,
             normalisation,
-            origin: Origin { backbone, copy, revision, hash },
+            origin: Origin { backbone, copy, revision, hash, is_model },
             tensors,
         })
     }
-}
-
-/// A backbone's file, and its commit if it is the hub's.
-fn locate(backbone: &Backbone, expected: Option<&Origin>) -> Result<(PathBuf, Option<String>)> {
-    let local = |path: &Path| Ok((std::path::absolute(path).unwrap_or_else(|_| path.into()), None));
-    let repository = match (backbone, backbone.weight_set()) {
-        (Backbone::File(path), _) => return local(path),
-        (_, Some(&WeightSet { name, source: address, .. })) if address.starts_with("https:") => {
-            let place = Path::new(DOWNLOADS).join(address.rsplit('/').next().unwrap_or_default());
-            return if place.exists() {
-                local(&place)
-            } else {
-                Err(Error::NotOnTheHub { name, address, place })
-            };
-        }
-        (_, Some(set)) => set.source.into(),
-        (timm, None) => timm.to_string(),
-    };
-    let revision = expected.and_then(|origin| origin.revision.as_deref());
-    let path = hub::fetch(&repository, "model.safetensors", revision)?;
-    // The cache keeps each file in a folder that is named after its commit.
-    let commit =
-        path.parent().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-    if backbone.weight_set().is_none() && expected.is_none() {
-        hub::fetch(&repository, "config.json", commit.as_deref())?;
-    }
-    Ok((path, commit))
 }
 
 /// For a file that does not say: what ViT-Adapter feeds its models, if it is one of them, and

@@ -151,6 +151,15 @@ fn a_folder_from_the_hub_says_its_heads_and_normalisation() {
         (2, Normalisation::new([0.1, 0.2, 0.3], [1.0, 1.0, 2.0]))
     );
     assert_eq!(read("other.safetensors"), (1, Normalisation::Half));
+
+    fs::write(folder.path().join("config.json"), r#"{"num_attention_heads": 2,}"#).unwrap();
+    let message = open(folder.path().join("model.safetensors")).err().unwrap().to_string();
+    assert!(message.contains("config.json: trailing comma"), "{message}");
+
+    fs::write(folder.path().join("config.json"), r#"{"architecture": "vit_base_patch16_rpn_224"}"#)
+        .unwrap();
+    let message = open(folder.path().join("model.safetensors")).err().unwrap().to_string();
+    assert!(message.contains("norms after the branches"), "{message}");
 }
 
 #[test]

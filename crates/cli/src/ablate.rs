@@ -64,26 +64,31 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     let (test_names, folders): (Vec<_>, Vec<_>) = grid.test.into_iter().unzip();
     let tests = folders
         .iter()
-        .map(|folder| Photos::new(Dataset::open(folder)?))
+        .map(|folder| anyhow::Ok(Photos::new(Dataset::open(folder)?)?))
         .collect::<Result<_, _>>()?;
     let ablation =
         Ablation { title: grid.title, variants, data: Photos::new(data)?, test_names, tests };
 
     let (total, mut display) = (ablation.variants.len(), Display::default());
-    let observer = |progress: Progress| match progress {
-        Progress::Begins(index) if !display.is_interrupted() => {
-            note(format!("run {} of {total}: {}", index + 1, ablation.variants[index]));
-            ControlFlow::Continue(())
+    let tell = |index: usize, what: &dyn std::fmt::Display| {
+        note(format!("run {} of {total} ({}) {what}", index + 1, ablation.variants[index]));
+    };
+    let observer = |progress: Progress| {
+        match progress {
+            Progress::Training(event) => return display.show(event),
+            Progress::Begins(_) if display.is_interrupted() => return ControlFlow::Break(()),
+            Progress::Begins(index) => tell(index, &"begins"),
+            Progress::Elsewhere(index) => tell(index, &"is being done by another process"),
+            Progress::Failed(index, error) => tell(index, &format!("failed: {error}")),
+            _ => {}
         }
-        Progress::Training(event) => display.show(event),
-        Progress::Failed(error) => {
-            note(format!("that run failed: {error}"));
-            ControlFlow::Continue(())
-        }
-        _ => ControlFlow::Break(()),
+        ControlFlow::Continue(())
     };
     let results =
         if args.dry_run { ablation.results(&runner) } else { ablation.run(&runner, observer)? };
+    for (index, error) in results.failed.iter().filter(|_| args.dry_run) {
+        tell(*index, &format!("cannot start: {error}"));
+    }
     drop(display);
 
     let finished = results.outcomes.iter().flatten().count();
@@ -92,8 +97,15 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
         results.skipped
     ));
     output.result(as_json(&ablation, &results), ablation.summary(&results))?;
-    ensure!(results.failed.is_empty(), "{} of {total} runs failed", results.failed.len());
-    ensure!(args.dry_run || finished == total, "interrupted; the same command continues");
+    ensure!(
+        args.dry_run || results.failed.is_empty(),
+        "{} of {total} runs failed",
+        results.failed.len()
+    );
+    ensure!(
+        args.dry_run || finished == total,
+        "the study is not finished; the same command continues"
+    );
     Ok(())
 }
 

@@ -62,7 +62,7 @@ pub struct Args {
     #[arg(long)]
     profile: bool,
 
-    /// Accepted as by the peer; padcod has nothing to compile
+    /// Accepted as by the PyTorch peer in benches/; padcod has nothing to compile
     #[arg(long)]
     compile: bool,
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use padcod::model::{ModelConfig, TrunkConfig};
-use padcod::{CodModel, Recipe, Trainer};
+use padcod::model::{ModelConfig, Origin, TrunkConfig};
+use padcod::{Backbone, CodModel, Recipe, Trainer, Tuning};
 use serde_json::json;
 
 use crate::compute::Compute;
@@ -46,12 +46,15 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     }
     let recipe = args.recipe.map(Recipe::load).transpose()?.or(earlier).unwrap_or_default();
     let recipe = recipe.with(&args.overrides)?;
-    recipe.train.validate()?;
+    recipe.validate()?;
     let dataset = args.labelled.open()?;
 
     note(format!("loading {} and checking {} photos", recipe.model.backbone, dataset.len()));
-    let builder = CodModel::builder().options(recipe.model).seed(recipe.train.seed);
-    let model = builder.dtype(engine.dtype()).build(engine.device())?;
+    let model = if args.resume {
+        recipe.model_to_resume(&args.out, &engine)?
+    } else {
+        recipe.build_model(&engine)?
+    };
     describe(&model);
     let mut display = Display::default();
     let trainer = Trainer::new(model, recipe.train).observe(|event| display.show(event));
@@ -80,12 +83,16 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
 
 /// Says what was read from the files, or assumed where they are silent.
 fn describe(model: &CodModel) {
-    let ModelConfig {
-        trunk: TrunkConfig { family, width, depth, heads, .. }, normalisation, ..
-    } = model.config();
+    let ModelConfig { trunk, normalisation, tuning, .. } = model.config();
+    let TrunkConfig { family, width, depth, heads, .. } = trunk;
     note(format!(
-        "{family:?} of {depth} blocks, {width} channels and {heads} heads; normalisation {normalisation}"
+        "{family}: depth {depth}, width {width}, attention heads {heads}, normalisation {normalisation}"
     ));
+    if let (Some(Origin { backbone: Backbone::File(path), is_model: false, .. }), Tuning::Adapter) =
+        (model.origin(), tuning)
+    {
+        note(format!("keep {}: the model will need it as its backbone", path.display()));
+    }
     if !model.not_from_init().is_empty() {
         note(format!("these start afresh: {}", model.not_from_init().join(", ")));
     }

@@ -317,10 +317,15 @@ fn an_ablation_trains_each_run_once_and_tabulates_it() {
 #[test]
 fn an_ablation_goes_on_past_a_failed_run_and_touches_no_other_folder() {
     let lab = Lab::with_grid("attention_heads = [5, 2]");
-    lab.fails(&format!("{ABLATE} --steps 1 --out study"), 1, "5 attention heads must divide");
+    lab.fails(&format!("{ABLATE} --steps 1 --out study"), 1, "cannot have 5 attention heads");
     assert_eq!(lab.text("study/results.csv").lines().count(), 2);
     lab.fails(&format!("{ABLATE} --steps 1 --out data"), 1, "holds no study");
     lab.fails("ablate quick-heads --out study", 1, "give --data");
+    lab.fails(
+        "ablate table-3 --data data --test data --out study --dry-run",
+        0,
+        "cannot start: uniperceiver-large",
+    );
     lab.fails("ablate table-9 --out study", 1, "no such name");
 }
 
@@ -332,7 +337,7 @@ fn an_ablation_interrupted_in_its_second_run_ends_as_one_left_alone() {
     let mut child = lab.command(&format!("{line} parts")).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(
-        lines.any(|line| line.starts_with("run 2"))
+        lines.any(|line| line.starts_with("run 2 "))
             && lines.any(|line| line.starts_with("epoch 1"))
     );
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
@@ -357,10 +362,28 @@ fn a_run_starts_from_a_model_with_its_settings_and_resumes() {
     };
     assert_eq!(model_table("run"), model_table("next"));
 
+    fs::write(lab.path("grid.toml"), "[grid]\nsize = [32, 64]").unwrap();
+    let plan = lab.json("ablate grid.toml --data data --test data --init run/model.safetensors --out study --dry-run");
+    assert_eq!(each_run(&plan, "folder").len(), 2);
+
     fs::rename(lab.path("run"), lab.path("moved")).unwrap();
-    lab.fails("train --data data --out next --resume", 1, "run/model.safetensors");
-    assert_eq!(
-        lab.json("train --data data --out next --resume --init moved/model.safetensors")["start_step"],
-        1
+    assert_eq!(lab.json("train --data data --out next --resume")["start_step"], 1);
+    lab.fails(
+        "train --data data --out next --resume --init moved/model.safetensors",
+        1,
+        "it had `init =",
     );
+}
+
+#[test]
+fn a_model_started_from_a_fully_tuned_one_outlives_it() {
+    let lab = Lab::new();
+    lab.json(&format!("{TRAIN} --steps 1 --tuning full --out run"));
+    lab.json("train --data data --init run/model.safetensors --steps 1 --out next --device cpu");
+    let scores =
+        || lab.json("eval --model next/model.safetensors --data data --device cpu")["mae"].clone();
+    let before = scores();
+    fs::remove_dir_all(lab.path("run")).unwrap();
+    assert_eq!(scores(), before);
+    assert_eq!(lab.json("train --data data --out next --resume")["start_step"], 1);
 }

@@ -93,10 +93,13 @@ impl HeadConfig {
 
     /// Which feature levels it reads, from the finest.
     pub fn levels(&self) -> [bool; 4] {
-        match self.kind {
-            Head::UperNet | Head::SemanticFpn | Head::SegFormer | Head::Custom => [true; 4],
-            kind => [kind == Head::DeepLabV3Plus, false, self.auxiliary, true],
-        }
+        let mut levels = match (self.kind, &self.custom) {
+            (Head::Custom, Some(custom)) => custom.levels,
+            (Head::UperNet | Head::SemanticFpn | Head::SegFormer | Head::Custom, _) => [true; 4],
+            (kind, _) => [kind == Head::DeepLabV3Plus, false, false, true],
+        };
+        levels[2] |= self.auxiliary;
+        levels
     }
 
     /// Declares the head under `decode_head` and any auxiliary one under `auxiliary_head`, for

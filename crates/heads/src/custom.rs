@@ -14,7 +14,7 @@ use crate::{Decoder, Features, Logits};
 ///
 /// Some of candle-nn cuts gradients in silence: `LayerNorm`, `RmsNorm` and `softmax_last_dim`. Use
 /// `layer_norm_slow`, `rms_norm_slow` and `softmax` from its `ops`. Training stops with an error if
-/// a weight gets no gradient, but it cannot see one that is only wrong; `docs/heads.md` lists those.
+/// a weight or a feature gets no gradient, but it cannot see one that is only wrong; `docs/heads.md` lists those.
 pub trait CandleHead {
     /// Maps (batch, width, rows, columns) at strides 4, 8, 16 and 32 to logits (batch, 1, rows,
     /// columns), on any grid.
@@ -26,7 +26,10 @@ type Factory =
 
 /// The way to make a [`CandleHead`].
 #[derive(Clone)]
-pub struct CustomHead(Arc<Factory>);
+pub struct CustomHead {
+    factory: Arc<Factory>,
+    pub(crate) levels: [bool; 4],
+}
 
 impl CustomHead {
     /// `factory` gets the features' widths, and takes all its weights from the `VarBuilder`. Those
@@ -36,12 +39,21 @@ impl CustomHead {
     pub fn new<H: CandleHead + 'static>(
         factory: impl Fn([usize; 4], VarBuilder) -> candle_core::Result<H> + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(move |widths, vb| Ok(Box::new(factory(widths, vb)?))))
+        Self {
+            factory: Arc::new(move |widths, vb| Ok(Box::new(factory(widths, vb)?))),
+            levels: [true; 4],
+        }
+    }
+
+    /// For a head that reads only some features, counted from the finest. The others are not
+    /// computed, and come as empty tensors.
+    pub fn reading(self, levels: &[usize]) -> Self {
+        Self { levels: std::array::from_fn(|level| levels.contains(&level)), ..self }
     }
 
     pub(crate) fn declare(&self, width: usize, vb: &ParamBuilder) -> Result<Declared> {
         let requests = Requests::default();
-        (self.0)(
+        (self.factory)(
             [width; 4],
             VarBuilder::from_backend(Box::new(&requests), DType::F32, Device::Cpu),
         )?;
@@ -127,19 +139,25 @@ pub struct Declared {
 
 impl Decoder for Declared {
     fn forward(&self, cx: &Context, features: &Features) -> Result<Logits<Value>> {
-        let channels_first = |level| features.level(level)?.permute(&[0, 3, 1, 2]);
-        let inputs = (0..4).map(channels_first).collect::<Result<Vec<_>>>()?;
+        let read = (0..4).filter(|&level| self.head.levels[level]);
+        let named = |level| {
+            Ok((format!("features[{level}]"), features.level(level)?.permute(&[0, 3, 1, 2])?))
+        };
+        let inputs = read.clone().map(named).collect::<Result<Vec<_>>>()?;
         let mut shares = Vec::new();
         let mut maps = in_candle(cx, &inputs, &self.weights, |inputs, weights| {
-            let vb = VarBuilder::from_tensors(weights, DType::F32, inputs[0].device());
-            let (head, features) = (
-                (self.head.0)([self.width; 4], vb)?,
-                std::array::from_fn(|level| inputs[level].clone()),
-            );
+            let Some(first) = inputs.first() else {
+                candle_core::bail!("a head must read a feature, from 0 to 3")
+            };
+            let empty = Tensor::zeros(0, DType::F32, first.device())?;
+            let mut features = [(); 4].map(|()| empty.clone());
+            read.zip(&inputs).for_each(|(level, input)| features[level] = input.clone());
+            let vb = VarBuilder::from_tensors(weights, DType::F32, first.device());
+            let head = (self.head.factory)([self.width; 4], vb)?;
             let Logits { main, auxiliary } = head.forward(&features, cx.is_training())?;
             shares.extend(auxiliary.iter().map(|(share, _)| *share));
             let maps = std::iter::once(main).chain(auxiliary.into_iter().map(|(_, map)| map));
-            maps.map(|map| channels_last(&map, inputs[0].dims()[0])).collect()
+            maps.map(|map| channels_last(&map, first.dims()[0])).collect()
         })?;
         Ok(Logits { main: maps.remove(0), auxiliary: shares.into_iter().zip(maps).collect() })
     }

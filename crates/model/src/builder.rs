@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use candle_core::{DType, Device, Tensor};
-use padcod_backbone::{Backbone, Normalisation, Pretrained, STRIDE};
-use padcod_heads::{CustomHead, Head, HeadConfig};
+use padcod_backbone::{Backbone, Family, Normalisation, Pretrained, STRIDE, TrunkConfig};
+use padcod_heads::{CustomHead, Head};
 use padcod_ops::{Engine, Grid};
 
-use crate::config::check_side;
 use crate::network::BACKBONE;
 use crate::start::Start;
-use crate::{CodModel, DropPath, ModelConfig, ModelOptions, Result, Tuning};
+use crate::{CodModel, DropPath, Error, ModelOptions, Result, Tuning};
 
 /// Builds a [`CodModel`] with a pretrained trunk and a fresh adapter and head.
 #[derive(Clone, Debug, Default)]
@@ -118,15 +117,22 @@ impl ModelBuilder {
     /// Reads the backbone, after fetching it if need be, and puts the model on `device`.
     pub fn build(self, device: &Device) -> Result<CodModel> {
         let options = &self.options;
-        check_side(options.size)?;
+        options.validate()?;
         let engine = Engine::with_dtype_or_fastest(device, self.dtype)?;
         let start = options.init.as_deref().map(Start::open).transpose()?;
         let mut pretrained = Pretrained::load(&options.backbone)?;
-        self.config(&pretrained).validate()?;
+        start.iter().for_each(|start| start.describe(&mut pretrained));
+        let TrunkConfig { family, heads, .. } = pretrained.config;
+        if family == Family::Beit && options.attention_heads.is_some_and(|given| given != heads) {
+            return Err(Error::Setting(format!(
+                "this BEiT's file says that it has {heads} attention heads"
+            )));
+        }
         if options.tuning == Tuning::Full {
             pretrained.store_offsets_for(Grid::new(options.size, options.size).strided(STRIDE))?;
         }
-        let mut config = self.config(&pretrained);
+        let mut config = options.config(pretrained.config, pretrained.normalisation);
+        config.head.custom = self.custom_head;
         let (mut tensors, fresh) = match &start {
             Some(start) => {
                 start.shape_adapter(&mut config).and_then(|()| start.tensors(&config))?
@@ -140,28 +146,6 @@ impl ModelBuilder {
         model.init = options.init.clone().map(|path| std::path::absolute(&path).unwrap_or(path));
         model.not_from_init = fresh;
         Ok(model)
-    }
-
-    fn config(&self, pretrained: &Pretrained) -> ModelConfig {
-        let (options, mut config) = (&self.options, ModelConfig::around(pretrained.config.clone()));
-        config.size = options.size;
-        config.normalisation = options.normalisation.unwrap_or(pretrained.normalisation);
-        config.tuning = options.tuning;
-        config.trunk.heads = options.attention_heads.unwrap_or(config.trunk.heads);
-        config.trunk.window = options.window;
-        // ViT-Adapter gives every block gains that start at one. Frozen, they would do nothing.
-        config.trunk.layer_scale |= options.tuning == Tuning::Full;
-        config.adapter.injectors = options.injectors;
-        config.head = HeadConfig {
-            channels: options.head_channels,
-            auxiliary: options.auxiliary,
-            custom: self.custom_head.clone(),
-            ..HeadConfig::of(options.head)
-        };
-        if let DropPath::Rate(rate) = options.drop_path {
-            config.drop_path = rate;
-        }
-        config
     }
 }
 

@@ -93,13 +93,16 @@ impl ModelConfig {
             "BEiT cannot attend in windows, since its relative positions span the whole image"
                 .into()
         })?;
-        let whole = trunk.width.is_multiple_of(trunk.heads)
-            && adapter.value_width.is_multiple_of(adapter.heads);
-        require(whole, || {
+        // Rotary positions turn pairs of channels, half of them for each axis.
+        let unit = if trunk.family == Family::Dinov3 { 4 } else { 1 };
+        require(trunk.width.is_multiple_of(unit * trunk.heads), || {
             format!(
-                "the trunk's {} attention heads must divide its {} channels, and the adapter's {} its {}",
-                trunk.heads, trunk.width, adapter.heads, adapter.value_width
+                "this {} of {} channels cannot have {} attention heads",
+                trunk.family, trunk.width, trunk.heads
             )
+        })?;
+        require(adapter.value_width.is_multiple_of(adapter.heads), || {
+            "the adapter's value width must be a multiple of its heads".into()
         })
     }
 }

@@ -53,7 +53,9 @@ impl Description {
 
     /// The trunk that has to be read from elsewhere.
     pub fn external_trunk(&self) -> Option<&Origin> {
-        self.origin.as_ref().filter(|_| self.config.tuning == Tuning::Adapter)
+        self.origin
+            .as_ref()
+            .filter(|origin| self.config.tuning == Tuning::Adapter && !origin.is_model)
     }
 
     fn stored_roles(&self) -> &'static [Role] {
@@ -103,9 +105,9 @@ impl CodModel {
         description.config.head.custom = options.head.clone();
         let mut tensors = description.tensors(&file)?;
         if let Some(origin) = description.external_trunk() {
-            tensors.extend(under_backbone(
-                Pretrained::reload(origin, options.backbone.as_deref())?.tensors,
-            ));
+            let pretrained = Pretrained::reload(origin, options.backbone.as_deref())?;
+            tensors.extend(under_backbone(pretrained.tensors));
+            description.origin = Some(pretrained.origin);
             file.expect(&tensors, &Self::declarations(&description.config)?)?;
         }
         let engine = Engine::with_dtype_or_fastest(device, options.dtype)?;

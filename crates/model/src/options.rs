@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use padcod_backbone::{Backbone, Normalisation, Origin};
-use padcod_heads::Head;
+use padcod_backbone::{Backbone, Family, Normalisation, Origin, TrunkConfig};
+use padcod_heads::{Head, HeadConfig};
 use serde::{Deserialize, Serialize};
 
-use crate::{CodModel, ModelConfig, Tuning};
+use crate::{CodModel, ModelConfig, Result, Tuning};
 
 /// How often training drops residual branches.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +70,34 @@ impl Default for ModelOptions {
 }
 
 impl ModelOptions {
+    /// Checks all that can be checked without the backbone's weights.
+    pub fn validate(&self) -> Result<()> {
+        let any = Self { attention_heads: None, ..self.clone() };
+        any.config(TrunkConfig::of(Family::Vit, 64, 4), Normalisation::Half).validate()
+    }
+
+    /// The model around a trunk of this shape, which was pretrained with this normalisation.
+    pub(crate) fn config(&self, trunk: TrunkConfig, normalisation: Normalisation) -> ModelConfig {
+        let mut config = ModelConfig::around(trunk);
+        config.size = self.size;
+        config.normalisation = self.normalisation.unwrap_or(normalisation);
+        config.tuning = self.tuning;
+        config.trunk.heads = self.attention_heads.unwrap_or(config.trunk.heads);
+        config.trunk.window = self.window;
+        // ViT-Adapter gives every block gains that start at one. Frozen, they would do nothing.
+        config.trunk.layer_scale |= self.tuning == Tuning::Full;
+        config.adapter.injectors = self.injectors;
+        config.head = HeadConfig {
+            channels: self.head_channels,
+            auxiliary: self.auxiliary,
+            ..HeadConfig::of(self.head)
+        };
+        if let DropPath::Rate(rate) = self.drop_path {
+            config.drop_path = rate;
+        }
+        config
+    }
+
     /// The options that build `config` around the weights of `backbone`.
     pub(crate) fn of(config: &ModelConfig, backbone: Backbone) -> Self {
         let ModelConfig { size, normalisation, tuning, drop_path, trunk, adapter, head, .. } =
@@ -95,11 +123,8 @@ impl ModelOptions {
 impl CodModel {
     /// The options that build this model, as its run records them.
     pub fn options(&self) -> ModelOptions {
-        let backbone = match self.origin.clone() {
-            Some(Origin { copy: Some(path), .. }) => Backbone::File(path),
-            Some(origin) => origin.backbone,
-            None => Backbone::File("./no pretrained weights".into()),
-        };
+        let backbone =
+            self.origin().map_or(Backbone::File("./no pretrained weights".into()), Origin::nearest);
         ModelOptions { init: self.init.clone(), ..ModelOptions::of(&self.config, backbone) }
     }
 }

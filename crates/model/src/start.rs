@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use candle_core::Tensor;
-use padcod_backbone::{Backbone, Origin};
+use padcod_backbone::{Backbone, Origin, Pretrained};
 use padcod_heads::Head;
 use padcod_ops::{Declaration, TensorFile};
 
 use crate::file::{Description, METADATA_KEY};
-use crate::{CodModel, Error, ModelConfig, ModelOptions, Result};
+use crate::{AdapterConfig, CodModel, Error, ModelConfig, ModelOptions, Result};
 
 const CLASSIFIER: &str = "decode_head.conv_seg.weight";
 
@@ -17,24 +17,19 @@ impl ModelOptions {
     /// These options with the backbone, the head and the sizes of the trained model in `path`, and
     /// with that as [`init`](Self::init). How it is tuned stays as it is here.
     ///
-    /// The file is a padcod model, or a ViT-Adapter checkpoint with an UperNet head. If its trunk was
-    /// trained too, the file is also the backbone.
+    /// The file is a padcod model, or a ViT-Adapter checkpoint with an UperNet head. If it holds its
+    /// trunk, the file is also the backbone.
     pub fn starting_from(self, path: impl AsRef<Path>) -> Result<Self> {
-        let (path, start) = (path.as_ref(), Start::open(path.as_ref())?);
-        let itself = Backbone::File(path.into());
+        let start = Start::open(path.as_ref())?;
+        let path = std::path::absolute(&path).unwrap_or_else(|_| path.as_ref().into());
+        let itself = Backbone::File(path.clone());
         let theirs = match &start.description {
-            Some(description) => {
-                let backbone = match description.external_trunk().cloned() {
-                    Some(Origin { copy: Some(copy), .. }) if copy.exists() => Backbone::File(copy),
-                    Some(origin) => origin.backbone,
-                    None => itself,
-                };
-                Self::of(&description.config, backbone)
-            }
+            Some(description) => Self::of(
+                &description.config,
+                description.external_trunk().map_or(itself, Origin::nearest),
+            ),
             None => Self {
                 backbone: itself,
-                normalisation: None,
-                attention_heads: None,
                 injectors: true,
                 head: Head::UperNet,
                 head_channels: start.axis(CLASSIFIER, 1)?,
@@ -42,7 +37,9 @@ impl ModelOptions {
             },
         };
         Ok(Self {
-            init: Some(path.into()),
+            init: Some(path),
+            normalisation: None,
+            attention_heads: None,
             tuning: self.tuning,
             drop_path: self.drop_path,
             ..theirs
@@ -64,19 +61,40 @@ impl Start {
         Ok(Self { file, description })
     }
 
+    /// If these are the weights that the file's model was trained on, they are read as it read them.
+    pub fn describe(&self, pretrained: &mut Pretrained) {
+        let Some(description) = &self.description else { return };
+        if description.external_trunk().is_some_and(|origin| origin.hash == pretrained.origin.hash)
+        {
+            pretrained.normalisation = description.config.normalisation;
+            pretrained.config.heads = description.config.trunk.heads;
+        }
+    }
+
     /// Gives the adapter of `config` the shape of the file's.
     pub fn shape_adapter(&self, config: &mut ModelConfig) -> Result<()> {
-        let adapter = &mut config.adapter;
         if let Some(Description { config: theirs, .. }) = &self.description {
-            *adapter = crate::AdapterConfig {
-                width: adapter.width,
-                injectors: adapter.injectors,
-                ..theirs.adapter
+            let shape = |ModelConfig { head, adapter, .. }: &ModelConfig| {
+                let (kind, channels) = (serde_json::json!(head.kind), head.channels);
+                format!(
+                    "head = {kind}, head_channels = {channels}, injectors = {}",
+                    adapter.injectors
+                )
             };
+            if shape(theirs) != shape(config) {
+                let path = self.file.path().display();
+                return Err(Error::Setting(format!(
+                    "cannot start from {path}: it has {}, and this has {}",
+                    shape(theirs),
+                    shape(config)
+                )));
+            }
+            config.adapter = AdapterConfig { width: config.adapter.width, ..theirs.adapter };
             return Ok(());
         }
         let outputs =
             |layer| self.axis(&format!("backbone.interactions.0.extractor.{layer}.weight"), 0);
+        let adapter = &mut config.adapter;
         adapter.stem = self.axis("backbone.spm.stem.0.weight", 0)?;
         adapter.heads = outputs("attn.attention_weights")? / adapter.points;
         adapter.value_width = outputs("attn.value_proj")?;
@@ -91,8 +109,11 @@ impl Start {
         let keeps_auxiliary =
             self.description.as_ref().is_some_and(|all| all.config.head.auxiliary);
         let has_classes = self.description.is_none() && self.axis(CLASSIFIER, 0)? != 1;
+        // An auxiliary head can need a level that the file's head does not read.
+        let lacks_level = self.description.as_ref().is_some_and(|all| !all.config.head.levels()[2]);
         let is_fresh = |key: &str| {
-            (is_auxiliary(key) && !keeps_auxiliary)
+            (key.starts_with("backbone.norm3.") && lacks_level)
+                || (is_auxiliary(key) && !keeps_auxiliary)
                 || (key.starts_with("decode_head.conv_seg.") && has_classes)
         };
         let new_layers =

@@ -64,7 +64,8 @@ pub enum Error {
 
     /// A head in plain candle passed no gradient to these.
     #[error(
-        "no gradient reaches {}; remove weights that the head does not use, and replace what cuts \
+        "no gradient reaches {}; if the head does not use a weight, remove it, or if a feature, say so with \
+         `CustomHead::reading`; otherwise replace what cuts \
          gradients in candle-nn: LayerNorm by ops::layer_norm_slow, RmsNorm by ops::rms_norm_slow, \
          and softmax_last_dim by ops::softmax", .0.join(", ")
     )]

@@ -119,8 +119,15 @@ fn note_element_sizes<'a>(object: &'a Object, sizes: &mut HashMap<&'a str, usize
 
 fn unpickle(bytes: &mut &[u8]) -> Result<Object> {
     let mut stack = Stack::empty();
-    stack.read_loop(bytes)?;
-    Ok(stack.finalize()?)
+    loop {
+        // candle cannot add items to a subclass of dict or list. Weights never lie in one.
+        let adds_items = matches!(bytes.first(), Some(b'a' | b'e' | b's' | b'u'));
+        match stack.read(bytes) {
+            Ok(true) => return Ok(stack.finalize()?),
+            Err(error) if !adds_items => return Err(error.into()),
+            _ => {}
+        }
+    }
 }
 
 /// A storage's key, its type if that is a floating-point one, and the size of an element.
@@ -174,4 +181,15 @@ fn text(object: &Object) -> Option<&str> {
 
 fn number(object: &Object) -> Option<usize> {
     object.clone().int_or_long().ok()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn items_of_an_unknown_container_are_passed_over() {
+        // {1: deque([2, 3])}
+        let pickle = b"\x80\x02}K\x01ccollections\ndeque\n)R(K\x02K\x03es.";
+        let root = super::unpickle(&mut &pickle[..]).unwrap();
+        assert_eq!(super::entries_of(&root).map(<[_]>::len), Some(1));
+    }
 }

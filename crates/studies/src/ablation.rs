@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use padcod_train::{Event, Recipe};
+use serde_json::Value;
 
 use crate::{Error, Job, Outcome, Photos, Result, Runner};
 
@@ -21,9 +22,11 @@ impl Variant {
     pub(crate) fn new(recipe: Recipe, keys: &[String]) -> Self {
         let tables = serde_json::json!(recipe);
         let setting = |key: &String| {
-            let value = &tables[Recipe::table_of(key).unwrap_or_default()][key];
-            let text =
-                value.as_str().map_or_else(|| value.to_string().replace("null", ""), String::from);
+            let text = match &tables[Recipe::table_of(key).unwrap_or_default()][key] {
+                Value::Null => String::new(),
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
+            };
             (key.clone(), text)
         };
         Self { settings: keys.iter().map(setting).collect(), recipe }
@@ -61,8 +64,10 @@ pub enum Progress<'a> {
     Begins(usize),
     /// Something has happened in it.
     Training(&'a Event),
-    /// It has failed, and the others go on.
-    Failed(&'a Error),
+    /// Another process is doing this run, so it is passed over.
+    Elsewhere(usize),
+    /// A run has failed or cannot start, and the others go on.
+    Failed(usize, &'a Error),
 }
 
 /// How far each of an ablation's variants has come.
@@ -77,11 +82,18 @@ pub struct Results {
 }
 
 impl Ablation {
-    /// What has been finished so far.
+    /// What has been finished so far, and which runs cannot start for want of a file.
     pub fn results(&self, runner: &Runner) -> Results {
-        let outcomes: Vec<_> =
-            self.variants.iter().map(|variant| runner.finished(self.job(variant))).collect();
-        Results { skipped: outcomes.iter().flatten().count(), outcomes, failed: Vec::new() }
+        let mut failed = Vec::new();
+        let look_up = |(index, variant)| {
+            runner
+                .finished(self.job(variant))
+                .map_err(|error| failed.push((index, error)))
+                .ok()
+                .flatten()
+        };
+        let outcomes: Vec<_> = self.variants.iter().enumerate().map(look_up).collect();
+        Results { skipped: outcomes.iter().flatten().count(), outcomes, failed }
     }
 
     /// Does the runs that are not finished, and writes `results.csv` and `report.html` after each.
@@ -93,8 +105,13 @@ impl Ablation {
     ) -> Result<Results> {
         let mut results = self.results(runner);
         self.write_tables(runner.claim()?, &results)?;
+        for (index, error) in &results.failed {
+            let _ = observer(Progress::Failed(*index, error));
+        }
         for (index, variant) in self.variants.iter().enumerate() {
-            if results.outcomes[index].is_some() {
+            if results.outcomes[index].is_some()
+                || results.failed.iter().any(|failed| failed.0 == index)
+            {
                 continue;
             }
             if observer(Progress::Begins(index)).is_break() {
@@ -103,13 +120,23 @@ impl Ablation {
             match runner.run(self.job(variant), |event| observer(Progress::Training(event))) {
                 Ok(None) => break,
                 Ok(outcome) => results.outcomes[index] = outcome,
+                Err(Error::Train(padcod_train::Error::Locked(_))) => {
+                    let _ = observer(Progress::Elsewhere(index));
+                }
                 Err(error) => {
-                    let _ = observer(Progress::Failed(&error));
+                    let _ = observer(Progress::Failed(index, &error));
                     results.failed.push((index, error));
                 }
             }
             self.write_tables(runner.claim()?, &results)?;
         }
+        // Other processes may have finished some meanwhile.
+        for (outcome, variant) in
+            results.outcomes.iter_mut().zip(&self.variants).filter(|(outcome, _)| outcome.is_none())
+        {
+            *outcome = runner.finished(self.job(variant)).ok().flatten();
+        }
+        self.write_tables(runner.claim()?, &results)?;
         Ok(results)
     }
 

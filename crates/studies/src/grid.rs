@@ -103,14 +103,19 @@ impl Grid {
         let shared = [("model", &self.model), ("train", &self.train)];
         let shared: Table =
             shared.map(|(name, table)| (name.into(), table.clone().into())).into_iter().collect();
-        let base = base.with(&shared).map_err(|error| invalid(error.to_string()))?;
+        let overrides = Table::try_from(overrides).map_err(|error| invalid(error.to_string()))?;
 
         let (mut combinations, mut keys) = (vec![Table::new()], Vec::new());
         for (axis, entries) in &self.grid {
             let entries: Vec<Table> = entries.iter().map(|entry| settings(axis, entry)).collect();
+            let earlier = keys.len();
             for key in entries.iter().flat_map(Table::keys) {
-                if !keys.contains(key) {
-                    keys.push(key.clone());
+                match keys.iter().position(|other| other == key) {
+                    Some(at) if at < earlier => {
+                        return Err(invalid(format!("two axes set `{key}`")));
+                    }
+                    Some(_) => {}
+                    None => keys.push(key.clone()),
                 }
             }
             let extended = |all: &Table| {
@@ -121,12 +126,19 @@ impl Grid {
             };
             combinations = combinations.iter().flat_map(extended).collect();
         }
+        if overrides.get("train").is_some_and(|train| train.get("steps").is_some()) {
+            keys.iter_mut().filter(|key| *key == "epochs").for_each(|key| *key = "steps".into());
+        }
         let mut variants: Vec<Variant> = Vec::new();
         for combination in combinations {
-            let recipe = as_changes(combination)
-                .and_then(|changes| base.with(&changes).map_err(|error| error.to_string()));
-            let recipe = recipe.map_err(invalid)?.with(overrides)?;
-            recipe.train.validate()?;
+            let layers =
+                [shared.clone(), as_changes(combination).map_err(invalid)?, overrides.clone()];
+            let mut recipe = layered(&base, layers).map_err(|error| invalid(error.to_string()))?;
+            recipe.validate()?;
+            // Where steps are given, the epochs make no other run.
+            if recipe.train.steps.is_some() {
+                recipe.train.epochs = base.train.epochs;
+            }
             if variants.iter().all(|other| other.recipe != recipe) {
                 variants.push(Variant::new(recipe, &keys));
             }
@@ -137,6 +149,17 @@ impl Grid {
 
 const fn named(name: &'static str, description: &'static str, text: &'static str) -> NamedGrid {
     NamedGrid { name, description, text }
+}
+
+/// `base` with each layer of changes in turn. The last `init` among them comes ahead of all, so that
+/// the model that it brings undoes none of them.
+fn layered(base: &Recipe, mut layers: [Table; 3]) -> padcod_train::Result<Recipe> {
+    let inits =
+        layers.each_mut().map(|layer| layer.get_mut("model")?.as_table_mut()?.remove("init"));
+    let start = inits.into_iter().flatten().last().map(|init| {
+        Table::from_iter([("model".into(), Table::from_iter([("init".into(), init)]).into())])
+    });
+    start.iter().chain(&layers).try_fold(base.clone(), |recipe, layer| recipe.with(layer))
 }
 
 /// The keys that one entry of an axis sets.
@@ -157,10 +180,7 @@ fn as_changes(settings: Table) -> std::result::Result<Table, String> {
     for (key, value) in settings {
         let home = tables.iter_mut().find(|(name, _)| Recipe::table_of(&key) == Some(name));
         let unknown = || {
-            format!(
-                "`{key}` is no setting of a recipe; did you mean `{}`?",
-                Recipe::nearest_key(&key)
-            )
+            format!("`{key}` is no setting of a recipe; those are {}", Recipe::keys().join(", "))
         };
         home.ok_or_else(unknown)?.1.insert(key, value);
     }
@@ -230,10 +250,18 @@ mod tests {
     }
 
     #[test]
+    fn a_number_of_steps_leaves_one_run_of_an_axis_of_epochs() {
+        let merged = variants("[grid]\nepochs = [2, 6]", "train.steps = 3").unwrap();
+        assert_eq!(merged.iter().map(Variant::to_string).collect::<Vec<_>>(), ["steps 3"]);
+    }
+
+    #[test]
     fn a_faulty_grid_is_refused_with_its_cause() {
         let long = format!("{:?}", (0..101).collect::<Vec<_>>());
         let cases = [
-            ("[grid]\nheads = ['fcn']".into(), "did you mean `head`?"),
+            ("[grid]\nheads = ['fcn']".into(), "`heads` is no setting"),
+            ("[grid]\nsize = [32, 50]".into(), "the nearest is 64"),
+            ("[grid]\nlr = [1.0]\nother = [{ lr = 2.0 }]".into(), "two axes set `lr`"),
             ("[grid]\nhead = ['fnc']".into(), "did you mean `fcn`?"),
             ("[grid]\nhead = 'fcn'".into(), "`head`: invalid type"),
             ("[grid]\nhead = []".into(), "make 0 runs"),

@@ -117,10 +117,10 @@ impl Runner {
         Ok(&self.folder)
     }
 
-    /// The job's outcome, if nothing is left to do for it.
-    pub fn finished(&self, job: Job) -> Option<Outcome> {
-        let folder = self.folder_of(job).ok()?;
-        Record::read(&folder)?.outcome(folder, job.tests)
+    /// The job's outcome, if nothing is left to do for it. It is an error if it names an absent file.
+    pub fn finished(&self, job: Job) -> Result<Option<Outcome>> {
+        let folder = self.folder_of(job)?;
+        Ok(Record::read(&folder).and_then(|record| record.outcome(folder, job.tests)))
     }
 
     /// Does what is left of the job. `None` if the observer stopped it; it then goes on next time.
@@ -134,20 +134,12 @@ impl Runner {
         self.claim()?;
         let (model, mut record) = match Record::read(&folder) {
             Some(record) => {
-                let backbone = if let Backbone::File(path) = &options.backbone {
-                    Some(path.clone())
-                } else {
-                    None
-                };
+                let backbone = options.backbone.path().map(Path::to_owned);
                 let options = LoadOptions { backbone, dtype: Some(dtype), head: None };
                 (CodModel::load_with(folder.join("model.safetensors"), device, &options)?, record)
             }
             None => {
-                let model = CodModel::builder()
-                    .options(options.clone())
-                    .seed(train.seed)
-                    .dtype(dtype)
-                    .build(device)?;
+                let model = job.recipe.model_to_resume(&folder, &self.engine)?;
                 let trained = Trainer::new(model, train.clone())
                     .observe(observer)
                     .resume(&job.data.dataset, &folder)?;
@@ -177,9 +169,11 @@ impl Runner {
     fn folder_of(&self, job: Job) -> Result<PathBuf> {
         // Files count by their content, wherever they lie.
         let mut recipe = job.recipe.clone();
-        let backbone =
-            if let Backbone::File(path) = &mut recipe.model.backbone { Some(path) } else { None };
-        for path in backbone.into_iter().chain(&mut recipe.model.init) {
+        let backbone = recipe.model.backbone.weight_set().map_or("own", |set| set.name);
+        recipe.model.backbone = Backbone::File(
+            recipe.model.backbone.fingerprint().map_err(padcod_model::Error::from)?.into(),
+        );
+        if let Some(path) = &mut recipe.model.init {
             let hash = File::open(&path)
                 .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
             *path = hash
@@ -187,8 +181,10 @@ impl Runner {
                 .to_string()
                 .into();
         }
-        let hash = blake3::hash((recipe.to_toml()? + &job.data.fingerprint).as_bytes()).to_hex();
-        let backbone = recipe.model.backbone.weight_set().map_or("own", |set| set.name);
+        let hash = blake3::hash(
+            (recipe.to_toml()? + self.engine.dtype().as_str() + &job.data.fingerprint).as_bytes(),
+        )
+        .to_hex();
         let head = serde_json::json!(recipe.model.head);
         let name = format!("{backbone}-{}-{}", head.as_str().unwrap_or_default(), &hash[..12]);
         Ok(self.folder.join("runs").join(name))

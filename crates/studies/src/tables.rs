@@ -13,9 +13,7 @@ impl Ablation {
     /// A row for each variant, with the mean over its finished seeds. Where there are several, a score
     /// has their standard deviation too.
     pub fn summary(&self, results: &Results) -> Table {
-        let keys = self.variants.iter().take(1).flat_map(|variant| &variant.settings);
-        let mut header: Vec<String> =
-            keys.map(|(key, _)| key.clone()).filter(|key| key != SEED).collect();
+        let mut header = self.keys_but_the_seed();
         header.extend(
             ["seeds", "trainable, M", "GFLOPs", "ms a photo", "training, min"].map(String::from),
         );
@@ -46,9 +44,7 @@ impl Ablation {
 
     /// A row for each finished run on each test set, unrounded.
     fn details(&self, results: &Results) -> Table {
-        let keys = self.variants.iter().take(1).flat_map(|variant| &variant.settings);
-        let mut header: Vec<String> =
-            keys.map(|(key, _)| key.clone()).filter(|key| key != SEED).collect();
+        let mut header = self.keys_but_the_seed();
         let fixed = "seed,test,s_measure,e_mean,weighted_f,mae,trainable_params,flops,infer_ms,train_seconds,device,run";
         header.extend(fixed.split(',').map(String::from));
 
@@ -70,6 +66,11 @@ impl Ablation {
             }
         }
         Table { header, rows }
+    }
+
+    fn keys_but_the_seed(&self) -> Vec<String> {
+        let settings = self.variants.iter().take(1).flat_map(|variant| &variant.settings);
+        settings.map(|(key, _)| key.clone()).filter(|key| key != SEED).collect()
     }
 
     pub(crate) fn write_tables(&self, folder: &Path, results: &Results) -> Result<()> {

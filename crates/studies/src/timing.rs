@@ -146,7 +146,7 @@ impl Benchmark {
             min_step_ms: times[0],
             max_step_ms: times[times.len() - 1],
             images_per_s: 1e3 * self.batch as f64 / median,
-            warmup_s: warmup.iter().sum::<f64>() / 1e3,
+            warmup_s: warmup.iter().fold(0.0, |sum, ms| sum + ms) / 1e3,
             peak_memory_bytes: bytes,
             peak_memory_kind: kind,
             params: WeightCounts { trunk, adapter, head },

@@ -4,6 +4,7 @@ mod config;
 mod error;
 mod event;
 mod recipe;
+mod resume;
 mod run_folder;
 mod settings_file;
 mod stepper;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use padcod_model::{Backbone, ModelOptions};
+use padcod_model::ModelOptions;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -48,7 +48,10 @@ impl Recipe {
     /// The built-in recipe of this name, or else the TOML file at this path.
     pub fn load(name_or_path: impl AsRef<Path>) -> Result<Self> {
         let path = name_or_path.as_ref();
-        let text = match Self::NAMED.iter().find(|named| path.as_os_str() == named.name) {
+        let text = match Self::NAMED
+            .iter()
+            .find(|named| path.as_os_str().eq_ignore_ascii_case(named.name))
+        {
             Some(named) => Ok(named.text.into()),
             None => read_small(path).map_err(|reason| {
                 let names: Vec<_> = Self::NAMED.iter().map(|named| named.name).collect();
@@ -73,8 +76,8 @@ impl Recipe {
 
     /// This recipe with `changes`, which have a recipe's tables and any of their keys.
     ///
-    /// `init` [brings its model](ModelOptions::starting_from), which other keys then change. A named
-    /// backbone brings its own normalisation and heads. `epochs` and `warmup` replace a length that
+    /// `init` [brings its model](ModelOptions::starting_from), which other keys then change.
+    /// Another backbone brings its own normalisation and heads. `epochs` and `warmup` replace a length that
     /// was given in steps.
     pub fn with(&self, changes: &impl Serialize) -> Result<Self> {
         let changes =
@@ -88,11 +91,9 @@ impl Recipe {
         if let Some(init) = new.init {
             base.model = base.model.starting_from(init)?;
         }
-        // A file may be the recipe's own, moved.
-        if has("model", "backbone")
-            && new.backbone != base.model.backbone
-            && !matches!(new.backbone, Backbone::File(_))
-        {
+        // Beside a named set they were not recorded but chosen, and may be meant for a file given now.
+        let is_meant = base.model.backbone.weight_set().is_some() && new.backbone.path().is_some();
+        if has("model", "backbone") && new.backbone != base.model.backbone && !is_meant {
             (base.model.normalisation, base.model.attention_heads) = (None, None);
         }
         base.train.steps.take_if(|_| has("train", "epochs"));
@@ -110,14 +111,17 @@ impl Recipe {
         ["model", "train"].into_iter().find(|table| tables[table].get(key).is_some())
     }
 
-    /// The key of either table that is most like `text`.
-    pub fn nearest_key(text: &str) -> String {
+    /// The keys of both tables.
+    pub fn keys() -> Vec<String> {
         let tables = serde_json::json!(Self::default());
-        let keys =
-            ["model", "train"].into_iter().filter_map(|table| tables[table].as_object()).flatten();
-        keys.map(|(key, _)| key.clone())
-            .min_by_key(|key| strsim::levenshtein(key, text))
-            .unwrap_or_default()
+        let entries = ["model", "train"].into_iter().filter_map(|table| tables[table].as_object());
+        entries.flatten().map(|(key, _)| key.clone()).collect()
+    }
+
+    /// Checks all that can be checked without weights or photos.
+    pub fn validate(&self) -> Result<()> {
+        self.model.validate()?;
+        self.train.validate()
     }
 
     /// The recipe as a file has it, with every key that has a value.
@@ -137,7 +141,7 @@ fn merge(base: &mut Table, changes: Table) {
 
 #[cfg(test)]
 mod tests {
-    use padcod_model::DropPath;
+    use padcod_model::{Backbone, DropPath};
 
     use super::*;
 
@@ -192,6 +196,8 @@ mod tests {
             (moved.model.normalisation, &moved.train),
             (first.model.normalisation, &first.train)
         );
+
+        assert_eq!(with(&moved, "model.backbone = 'other.pth'").model.normalisation, None);
 
         let Recipe { model, train } =
             with(&first, "model.backbone = 'deit-tiny'\ntrain = { epochs = 2, warmup = 0.1 }");

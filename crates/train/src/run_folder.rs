@@ -9,6 +9,7 @@ use padcod_data::write_atomically;
 use crate::{Error, Event, Recipe, Result};
 
 pub const CONFIG: &str = "config.toml";
+pub const CHECKPOINT: &str = "checkpoint.safetensors";
 const LOG: &str = "log.jsonl";
 const LOCK: &str = ".lock";
 
@@ -57,11 +58,12 @@ impl RunFolder {
         }
         let (folder, config) = (Self { path: path.into(), _lock: lock }, path.join(CONFIG));
         if folder.checkpoint().exists() {
-            // The checkpoint checks these itself, wherever the files lie now.
+            // The checkpoint checks these itself, wherever the backbone's file lies now.
             let mut earlier = Recipe::recorded(&config)?;
             earlier.model.backbone = recipe.model.backbone.clone();
             earlier.model.normalisation = recipe.model.normalisation;
-            earlier.model.init = earlier.model.init.and(recipe.model.init.clone());
+            // The start need not be named again, but no other may be.
+            earlier.model.init.take_if(|_| recipe.model.init.is_none());
             folder.expect_same(&earlier.to_toml()?, &recipe.to_toml()?)?;
         } else if folder.model().exists() && !folder.ended_before_a_checkpoint() {
             return Err(folder.differs("its checkpoint is gone".into()));
@@ -106,7 +108,7 @@ impl RunFolder {
     }
 
     pub fn checkpoint(&self) -> PathBuf {
-        self.path.join("checkpoint.safetensors")
+        self.path.join(CHECKPOINT)
     }
 
     /// Opens the log to go on after `step`. Later lines are of work that was lost, and go.

@@ -11,7 +11,7 @@ use padcod_predict::Predictor;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Schedule;
-use crate::run_folder::{CONFIG, Log, RunFolder};
+use crate::run_folder::{Log, RunFolder};
 use crate::{Error, Event, Recipe, Result, Start, StepOutcome, Stepper, TrainConfig, Validation};
 
 /// A checkpoint is written after each epoch, and within one after this long.
@@ -114,14 +114,6 @@ impl<'a> Trainer<'a> {
         let log = folder.log_after(start_step)?;
         Run { state, folder, schedule, loader, validation, log, observer, stopping: false }
             .run(start)
-    }
-}
-
-impl Recipe {
-    /// The recipe of the run in `folder`, if one has been started there.
-    pub fn of_run(folder: impl AsRef<Path>) -> Result<Option<Self>> {
-        let path = folder.as_ref().join(CONFIG);
-        path.exists().then(|| Self::recorded(&path)).transpose()
     }
 }
 

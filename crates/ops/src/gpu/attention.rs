@@ -11,10 +11,16 @@ use crate::{Array, Engine, Grid, Result};
 
 const TILE: usize = 64;
 const TILE_THREADS: usize = 128;
+/// CUDA's limit on the second axis of a launch.
+const MAX_BLOCKS_DOWN: usize = 65_535;
 
 impl Attended {
     fn is_tiled(&self) -> bool {
-        self.qkv.dtype() == DType::BF16 && self.qkv.width() == TILE && self.offsets.is_none()
+        let [batch, _, heads, _] = self.sizes();
+        batch * heads <= MAX_BLOCKS_DOWN
+            && self.qkv.dtype() == DType::BF16
+            && self.qkv.width() == TILE
+            && self.offsets.is_none()
     }
 
     /// Finishes an `Attended` whose arrays have been given.

@@ -10,17 +10,20 @@ use crate::{Context, Error, Param, Result, Value};
 /// The results of `compute` on copies of `inputs` and `weights`. In training, what it writes to its
 /// copy of a statistic is kept.
 ///
-/// Some of candle's operations cut gradients in silence. So the backward step fails if a trainable
-/// weight gets none, or if no input does.
+/// Some of candle's operations cut gradients in silence. So the backward step fails, with their
+/// names, if an input or a trainable weight gets none.
 pub fn in_candle(
     cx: &Context,
-    inputs: &[Value],
+    inputs: &[(String, Value)],
     weights: &[(String, Param)],
     compute: impl FnOnce(Vec<Tensor>, HashMap<String, Tensor>) -> candle_core::Result<Vec<Tensor>>,
 ) -> Result<Vec<Value>> {
     let engine = &cx.engine;
     engine.forbid_replay();
-    let values = || inputs.iter().chain(weights.iter().map(|(_, weight)| &**weight));
+    let values =
+        || inputs.iter().map(|(_, input)| input).chain(weights.iter().map(|(_, weight)| &**weight));
+    let names = inputs.iter().map(|(name, _)| name).chain(weights.iter().map(|(name, _)| name));
+    let names: Vec<String> = names.cloned().collect();
     let links: Vec<_> = values().map(|value| cx.link(value)).collect();
     // candle keeps a graph of all that follows from a variable, so an unrecorded pass has none.
     let copy = |value: &Value| -> Result<Tensor> {
@@ -30,10 +33,8 @@ pub fn in_candle(
     };
     let copies = values().map(copy).collect::<Result<Vec<_>>>()?;
     let (own_inputs, own_weights) = copies.split_at(inputs.len());
-    let names: Vec<String> = weights.iter().map(|(name, _)| name.clone()).collect();
-
-    let outputs =
-        compute(own_inputs.to_vec(), names.iter().cloned().zip(own_weights.to_vec()).collect())?;
+    let named = names[inputs.len()..].iter().cloned().zip(own_weights.to_vec());
+    let outputs = compute(own_inputs.to_vec(), named.collect())?;
     for ((_, weight), own) in weights.iter().zip(own_weights) {
         if cx.is_training() && weight.slot.is_none() {
             engine.assign(&weight.array, own)?;
@@ -47,16 +48,9 @@ pub fn in_candle(
     let whole = cx.record(array, links, move |gradient, links, all| {
         let seed = all.engine.tensor_of(&gradient, DType::F32)?;
         let found = (joined * seed)?.sum_all()?.backward()?;
-        let first_weight = copies.len() - names.len();
-        let is_cut =
-            |index: &usize| links[*index].is_some() && found.get(&copies[*index]).is_none();
-        let mut cut: Vec<String> = (first_weight..copies.len())
-            .filter(is_cut)
-            .map(|index| names[index - first_weight].clone())
-            .collect();
-        if (0..first_weight).all(|index| is_cut(&index)) {
-            cut.push("any of the head's inputs".into());
-        }
+        let is_cut = |&index: &usize| links[index].is_some() && found.get(&copies[index]).is_none();
+        let cut: Vec<_> =
+            (0..names.len()).filter(is_cut).map(|index| names[index].clone()).collect();
         if !cut.is_empty() {
             return Err(Error::NoGradient(cut));
         }

@@ -16,12 +16,11 @@ use padcod::{
 
 fn main() -> anyhow::Result<()> {
     let folder = fresh_folder();
-    let (dataset, builder, config) = match std::env::args_os().nth(1) {
-        Some(data) => (Dataset::open(data)?, CodModel::builder(), TrainConfig::default()),
+    let (dataset, builder) = match std::env::args_os().nth(1) {
+        Some(data) => (Dataset::open(data)?, CodModel::builder()),
         None => (
             Synth { count: 240, side: 128, seed: 0 }.write(folder.join("data"))?,
             CodModel::builder().backbone(Backbone::DeitTiny).size(128),
-            TrainConfig { epochs: 6, ..TrainConfig::default() },
         ),
     };
     // These photos are never trained on, and play no part in choosing the best epoch either.
@@ -36,7 +35,7 @@ fn main() -> anyhow::Result<()> {
     );
     show("before", Predictor::new(&model).evaluate(&held_out, || ())?.summary.scores);
 
-    let trainer = Trainer::new(model, config).observe(|event| {
+    let trainer = Trainer::new(model, TrainConfig::default()).observe(|event| {
         if let Event::Validation(validation) = event {
             println!(
                 "  step {:>4}: S {:.3} on the validation photos",

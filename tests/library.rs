@@ -174,7 +174,7 @@ fn another_run_is_never_touched() {
         message(trainer(config()).resume(&lab.data(), lab.path("data"))).contains("is not empty")
     );
     let faster = trainer(TrainConfig { lr: 0.5, ..config() }).resume(&lab.data(), lab.path("run"));
-    assert!(message(faster).contains("it had `lr = 0.001`, and this has `lr = 0.5`"));
+    assert!(message(faster).contains("it had `lr = 0.003`, and this has `lr = 0.5`"));
     let fewer = lab.data().split(0.5, 0).unwrap().0;
     assert!(
         message(trainer(config()).resume(&fewer, lab.path("run")))

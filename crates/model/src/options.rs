@@ -62,7 +62,7 @@ impl Default for ModelOptions {
             head: Head::UperNet,
             head_channels: 64,
             auxiliary: false,
-            size: 256,
+            size: 352,
             tuning: Tuning::Adapter,
             drop_path: DropPath::Rate(0.0),
         }

@@ -245,7 +245,7 @@ mod tests {
         assert_eq!(labels("").len(), 4);
         assert_eq!(
             labels("train.seed = 7"),
-            ["seed 7, head fcn, lr 0.001", "seed 7, head danet, lr 0.5"]
+            ["seed 7, head fcn, lr 0.003", "seed 7, head danet, lr 0.5"]
         );
     }
 

@@ -47,11 +47,11 @@ pub struct TrainConfig {
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
-            epochs: 15,
+            epochs: 6,
             steps: None,
-            batch: 8,
+            batch: 4,
             accumulate: 1,
-            lr: 1e-3,
+            lr: 3e-3,
             trunk_lr_scale: 0.05,
             layer_decay: 0.8,
             warmup: 0.06,

@@ -13,12 +13,11 @@ use crate::upernet::UperNet;
 use crate::{CustomHead, Decoder};
 
 /// The kinds of head.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Head {
     /// Pooled context, a top-down pyramid and one fusion: the paper's head.
-    #[default]
     UperNet,
     /// Three convolutions on the coarsest map.
     Fcn,

@@ -59,7 +59,7 @@ impl Default for ModelOptions {
             attention_heads: None,
             window: 0,
             injectors: true,
-            head: Head::UperNet,
+            head: Head::SemanticFpn,
             head_channels: 64,
             auxiliary: false,
             size: 352,

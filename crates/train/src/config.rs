@@ -52,7 +52,7 @@ impl Default for TrainConfig {
             batch: 4,
             accumulate: 1,
             lr: 3e-3,
-            trunk_lr_scale: 0.05,
+            trunk_lr_scale: 0.005,
             layer_decay: 0.8,
             warmup: 0.06,
             warmup_steps: None,

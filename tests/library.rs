@@ -304,7 +304,7 @@ fn wrong_and_damaged_weight_files_are_named_with_their_fault() {
         (Vec::new(), "not a whole safetensors or"),
         (vit.clone(), "is not a padcod model"),
         (edited(&model, r#"format\":1"#, r#"format\":9"#), "upgrade padcod"),
-        (edited(&model, r#"channels\":8"#, r#"channels\":9"#), "is [8], not [9]"),
+        (edited(&model, r#"channels\":8"#, r#"channels\":9"#), "is [1, 8, 1, 1], not [1, 9, 1, 1]"),
         (edited(&model, r#"heads\":1"#, r#"heads\":0"#), "must be from 1"),
     ];
     let as_backbone = [

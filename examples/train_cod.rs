@@ -1,7 +1,7 @@
 //! Trains a detector, and shows its scores on held-out photos before and after.
 //!
 //! ```text
-//! cargo run --example train_cod              # on a generated set, in about a minute
+//! cargo run --example train_cod              # on a generated set, in under two minutes
 //! cargo run --example train_cod -- my-data   # on my-data/images and my-data/masks
 //! ```
 

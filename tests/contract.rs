@@ -172,7 +172,7 @@ fn keeps_the_contract((name, builder): (String, ModelBuilder)) {
     // Its file gives the same logits, at any size; and one photo is enough to train on.
     let file = tempfile::NamedTempFile::new().unwrap();
     model.save(&file).unwrap();
-    let options = LoadOptions { head: Some(own_head()), ..LoadOptions::default() };
+    let options = LoadOptions { head: Some(own_head()), dtype: Some(DType::F32), backbone: None };
     let loaded = Predictor::new(CodModel::load_with(&file, &Device::Cpu, &options).unwrap());
     for (rows, cols) in [(32, 32), (SIDE, SIDE), (160, 96)] {
         let single = batch(1, rows, cols);

@@ -12,6 +12,7 @@ use padcod::{
     Backbone, CodModel, Dataset, DeviceChoice, DropPath, Event, LoadOptions, ModelBuilder, Photo,
     Predictor, Preset, TrainConfig, Trainer, Tuning,
 };
+use rayon::prelude::*;
 
 impl Lab {
     fn builder(&self) -> ModelBuilder {
@@ -99,7 +100,8 @@ fn training_learns_on_every_device_and_its_files_open_on_the_other() {
         .observe(stop_at(55))
         .fit(&lab.data(), lab.path("run"))
         .unwrap();
-    let trained = Trainer::new(lab.model(), config).resume(&lab.data(), lab.path("run")).unwrap();
+    let exact = lab.builder().dtype(DType::F32).build(&Device::Cpu).unwrap();
+    let trained = Trainer::new(exact, config).resume(&lab.data(), lab.path("run")).unwrap();
     assert_eq!((trained.start_step, trained.steps, trained.finished), (55, 60, true));
     let after = mae(&trained.model);
     assert!(after < 0.6 * before, "MAE went from {before} to {after}");
@@ -238,6 +240,31 @@ fn a_photo_gets_the_same_logits_alone_and_in_a_batch() {
         message(predictor.logits(batch.slice(ndarray::s![.., ..30, .., ..])))
             .contains("the nearest is 32")
     );
+}
+
+#[test]
+fn rayons_threads_can_share_a_predictor() {
+    let lab = Lab::new();
+    let (predictor, photo) =
+        (Predictor::new(lab.builder().size(96).build(&Device::Cpu).unwrap()), lab.photo(0));
+    let alone = predictor.predict(&photo).unwrap();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    let is_same = |_| predictor.predict(&photo).unwrap().pixels() == alone.pixels();
+    assert!(pool.install(|| (0..64).into_par_iter().with_max_len(1).all(is_same)));
+}
+
+#[test]
+fn an_int8_trunk_gives_nearly_the_same_logits_and_needs_frozen_weights() {
+    let lab = Lab::new();
+    let model = lab.builder().dtype(DType::F32).build(&Device::Cpu).unwrap();
+    let square = lab.photo(0).resized(padcod::data::Size::square(32)).insert_axis(ndarray::Axis(0));
+    let [exact, rounded] = [Predictor::new(&model), Predictor::with_int8_trunk(&model).unwrap()]
+        .map(|predictor| predictor.logits(square.view()).unwrap());
+    let error = ((&rounded - &exact).pow2().sum() / exact.pow2().sum()).sqrt();
+    assert!((1e-6..2e-2).contains(&error), "{error}");
+
+    let tuned = lab.builder().tuning(Tuning::Full).build(&Device::Cpu).unwrap();
+    assert!(message(Predictor::with_int8_trunk(tuned).map(drop)).contains("frozen backbone"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use padcod::data::Batch;
 use padcod::ops::{Context, Init, Role, noise_key};
 use padcod::train::Stepper;
 use padcod::{
-    Backbone, CandleHead, CodModel, CustomHead, DropPath, Head, Logits, ModelBuilder,
+    Backbone, CandleHead, CodModel, CustomHead, DropPath, Head, LoadOptions, Logits, ModelBuilder,
     Normalisation, TrainConfig, Tuning,
 };
 use trunks::{around, fixture};
@@ -19,7 +19,7 @@ use trunks::{around, fixture};
 const VIT: &str = "timm-vit.safetensors";
 
 fn build(builder: ModelBuilder) -> CodModel {
-    builder.build(&Device::Cpu).unwrap()
+    builder.dtype(DType::F32).build(&Device::Cpu).unwrap()
 }
 
 fn train(model: &CodModel, config: &TrainConfig, steps: u64) -> padcod::train::Result<()> {
@@ -94,7 +94,8 @@ fn checkpointing_computes_blocks_again_with_the_same_drops() {
                 runs.iter().filter(|run| run.name == "Attention").count(),
             )
         });
-        assert_eq!((once, twice), (4, 8));
+        // Of four passes through attention, one is dropped for the whole batch.
+        assert_eq!((once, twice), (3, 6));
         assert!(distance(&plain, &frugal) < 1e-3, "{}", distance(&plain, &frugal));
     }
 }
@@ -141,6 +142,7 @@ fn a_model_that_starts_from_another_gives_its_logits() {
     let folder = tempfile::tempdir().unwrap();
     let [first, second] = ["first", "second"].map(|name| folder.path().join(name));
     let tunings = [Tuning::Adapter, Tuning::Full];
+    let exact = LoadOptions { dtype: Some(DType::F32), ..LoadOptions::default() };
     for trunk in
         [VIT, "beit.pth", "uniperceiver.pth", "dinov2.pth", "timm-dinov2.safetensors", "dinov3.pth"]
     {
@@ -154,8 +156,9 @@ fn a_model_that_starts_from_another_gives_its_logits() {
             started.save(&second).unwrap();
 
             let square = image().narrow(3, 0, 64).unwrap();
-            let [expected, found] = [trained, CodModel::load(&second, &Device::Cpu).unwrap()]
-                .map(|model| model.forward_t(&square, false).unwrap());
+            let [expected, found] =
+                [trained, CodModel::load_with(&second, &Device::Cpu, &exact).unwrap()]
+                    .map(|model| model.forward_t(&square, false).unwrap());
             assert!(distance(&expected, &found) < 1e-5, "{trunk}, {was:?} to {is:?}");
         }
     }

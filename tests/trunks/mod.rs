@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use padcod::candle_core::DType;
 use padcod::{Backbone, CodModel, Head, ModelBuilder};
 
 /// `PADCOD_FIXTURES` is for test binaries that run away from their checkout.
@@ -15,5 +16,11 @@ pub fn fixture(name: &str) -> PathBuf {
 
 pub fn around(trunk: &str) -> ModelBuilder {
     let builder = CodModel::builder().backbone(Backbone::File(fixture(trunk))).attention_heads(2);
-    builder.size(32).head(Head::UperNet).head_channels(16).injectors(true).auxiliary(false)
+    builder
+        .size(32)
+        .head(Head::UperNet)
+        .head_channels(16)
+        .injectors(true)
+        .auxiliary(false)
+        .dtype(DType::F32)
 }

@@ -122,7 +122,7 @@ impl Adapter {
         let grids = pyramid.grids;
         for extractor in self.extractors[stage].clone() {
             pyramid.tokens = cx
-                .segment([pyramid.tokens, patches.clone()], move |cx, [cells, patches]| {
+                .cheap_segment([pyramid.tokens, patches.clone()], move |cx, [cells, patches]| {
                     extractor.forward(cx, &cells, &patches, &grids)
                 })?;
         }

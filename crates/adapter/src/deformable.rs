@@ -74,7 +74,6 @@ impl DeformableAttention {
             queries.0,
             &deformable_sample(cx, &values, &controls, sampling)?,
             gain,
-            0.0,
         )
     }
 }

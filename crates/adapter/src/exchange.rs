@@ -2,6 +2,7 @@
 
 use padcod_ops::{
     Context, Depthwise3x3, Grid, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu,
+    residual,
 };
 
 use crate::AdapterConfig;
@@ -66,8 +67,10 @@ impl Extractor {
         let cells =
             self.attention.read(cx, (cells, grids), (patches, &[grids[PATCH_LEVEL]]), None)?;
 
-        let hidden = self.fc1.forward(cx, &self.norm.forward(cx, &cells)?)?;
-        let hidden = gelu(cx, &self.depthwise.forward(cx, &hidden, grids)?)?;
-        self.fc2.add_to(cx, &cells, &hidden, None, self.drop_rate)
+        let narrow = |cells: &Value| {
+            let hidden = self.fc1.forward(cx, &self.norm.forward(cx, cells)?)?;
+            gelu(cx, &self.depthwise.forward(cx, &hidden, grids)?)
+        };
+        residual(cx, &cells, narrow, &self.fc2, None, self.drop_rate)
     }
 }

@@ -16,7 +16,7 @@ impl Unit {
     }
 
     fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        self.1.forward_relu(cx, &self.0.forward(cx, xs)?)
+        self.0.forward_norm_relu(cx, xs, &self.1)
     }
 }
 

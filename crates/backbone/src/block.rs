@@ -1,7 +1,7 @@
 //! The pre-norm transformer block.
 
 use padcod_ops::{
-    Context, Grid, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, gelu,
+    Context, Grid, Init, LayerNorm, Linear, Param, ParamBuilder, Result, Value, residual,
 };
 
 use crate::TrunkConfig;
@@ -45,10 +45,11 @@ impl Block {
         grid: Grid,
         window: Option<usize>,
     ) -> Result<Value> {
-        let mixed = self.attention.forward(cx, &self.norm1.forward(cx, &xs)?, grid, window)?;
-        let xs = self.proj.add_to(cx, &xs, &mixed, self.gain1.as_deref(), self.drop_rate)?;
+        let attend =
+            |xs: &Value| self.attention.forward(cx, &self.norm1.forward(cx, xs)?, grid, window);
+        let xs = residual(cx, &xs, attend, &self.proj, self.gain1.as_deref(), self.drop_rate)?;
 
-        let hidden = gelu(cx, &self.fc1.forward(cx, &self.norm2.forward(cx, &xs)?)?)?;
-        self.fc2.add_to(cx, &xs, &hidden, self.gain2.as_deref(), self.drop_rate)
+        let widen = |xs: &Value| self.fc1.forward_gelu(cx, &self.norm2.forward(cx, xs)?);
+        residual(cx, &xs, widen, &self.fc2, self.gain2.as_deref(), self.drop_rate)
     }
 }

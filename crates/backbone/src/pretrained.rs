@@ -78,14 +78,17 @@ impl Pretrained {
     fn read(backbone: &Backbone, expected: Option<&Origin>) -> Result<Self> {
         let (path, revision) = locate(backbone, expected)?;
         let file = TensorFile::open(&path)?;
-        let hash = blake3::hash(file.bytes()).to_string();
+        let (hash, tensors) = rayon::join(
+            || blake3::hash(file.bytes()).to_string(),
+            || file.tensors(keys::common_key),
+        );
         if let Some(origin) = expected.filter(|origin| origin.hash != hash) {
             let expected = format!("{} (BLAKE3 {})", origin.backbone, origin.hash);
             return Err(Error::OtherWeights { path, expected });
         }
 
         let misfit = |reason| Error::NotAVit { path: path.clone(), reason };
-        let tensors = file.tensors(keys::common_key)?;
+        let tensors = tensors?;
         let is_model = file.metadata("padcod").is_some();
         if tensors.is_empty() && is_model {
             return Err(misfit(

@@ -1,5 +1,6 @@
 //! `padcod bench`. Its flags and keys are those of the PyTorch peer in `benches/`.
 
+use anyhow::ensure;
 use padcod::studies::{Benchmark, KernelTotal, Mode};
 use padcod::{Head, Preset, Tuning};
 use serde_json::json;
@@ -50,6 +51,10 @@ pub struct Args {
     #[arg(long)]
     full_finetune: bool,
 
+    /// In inference, multiply the frozen backbone in int8
+    #[arg(long)]
+    int8: bool,
+
     /// Steps that are taken first and not counted
     #[arg(long, value_name = "N", default_value_t = 3)]
     warmup: usize,
@@ -80,7 +85,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { preset, mode, size, batch, head, full_finetune, warmup, steps, .. } = args;
-    let Args { window, auxiliary, no_injectors, checkpointing, .. } = args;
+    let Args { window, auxiliary, no_injectors, checkpointing, int8, .. } = args;
+    ensure!(!int8 || mode == Mode::Infer, "--int8 is for --mode infer");
     let engine = args.compute.open()?;
     let mut config = preset.config_at(size);
     let published =
@@ -94,10 +100,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "device": if engine.device().is_cpu() { "cpu" } else { "cuda" }, "dtype": engine.dtype().as_str(),
         "compile": false, "full_finetune": full_finetune, "head_channels": config.head.channels,
         "head": head, "auxiliary": auxiliary, "no_injectors": no_injectors, "checkpointing": checkpointing,
-        "window": window, "no_tf32": true, "threads": rayon::current_num_threads(),
+        "window": window, "int8": int8, "no_tf32": true, "threads": rayon::current_num_threads(),
         "warmup": warmup, "steps": steps, "padcod": env!("CARGO_PKG_VERSION"), "torch": null, "gpu": engine.gpu_name(),
     });
-    let timing = Benchmark { config, mode, batch, checkpointing, warmup, steps }.run(&engine)?;
+    let timing =
+        Benchmark { config, mode, batch, checkpointing, int8, warmup, steps }.run(&engine)?;
     if args.profile {
         note(format!("{:<28}{:>6}{:>10}{:>10}", "kernel", "runs", "ms", "GFLOP/s"));
         for KernelTotal { name, runs, ms, flops } in &timing.kernels {

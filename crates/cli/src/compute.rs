@@ -23,7 +23,7 @@ pub struct Compute {
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
 
-    /// The type of products and activations; auto is the fastest that the device has
+    /// The precision of products; auto is the fastest that the device has
     #[arg(long, default_value = "auto")]
     dtype: Precision,
 }
@@ -46,7 +46,9 @@ pub fn load_predictor(
     engine: &Engine,
     model: &Path,
     backbone: Option<PathBuf>,
+    int8: bool,
 ) -> anyhow::Result<Predictor> {
     let options = LoadOptions { backbone, dtype: Some(engine.dtype()), head: None };
-    Ok(Predictor::new(CodModel::load_with(model, engine.device(), &options)?))
+    let model = CodModel::load_with(model, engine.device(), &options)?;
+    Ok(if int8 { Predictor::with_int8_trunk(model)? } else { Predictor::new(model) })
 }

@@ -34,20 +34,14 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     ];
     facts.extend(Engine::new(&Device::Cpu, DType::F32)?.facts()?);
 
-    let mut checks: Vec<(&str, Deviation)> = Vec::new();
+    let mut engines = vec![Engine::new(&Device::Cpu, DType::BF16)?];
     let wanted =
         if args.device == DeviceChoice::Auto { DeviceChoice::Cuda(0) } else { args.device };
     match wanted.open() {
         Ok(device) if device.is_cuda() => {
             let exact = Engine::new(&device, DType::F32)?;
             facts.extend(exact.facts()?);
-            for engine in [exact].into_iter().chain(Engine::new(&device, DType::BF16)) {
-                checks.extend(
-                    compare_with_cpu(&engine)?
-                        .into_iter()
-                        .map(|check| (engine.dtype().as_str(), check)),
-                );
-            }
+            engines.extend([exact].into_iter().chain(Engine::new(&device, DType::BF16)));
         }
         Ok(_) => facts.push(("GPU", "not checked".into())),
         Err(error) if args.device == DeviceChoice::Auto => {
@@ -56,39 +50,38 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
         Err(error) => return Err(error.into()),
     }
 
+    let mut checks = Vec::new();
+    for engine in &engines {
+        checks.extend(compare_with_cpu(engine)?.into_iter().map(|check| (engine, check)));
+    }
+
     let failed = checks.iter().filter(|(_, check)| !check.passes()).count();
+    let place = |engine: &Engine| json!({ "device": engine.gpu_name().unwrap_or("CPU"), "dtype": engine.dtype().as_str() });
     let object = json!({
         "machine": facts.iter().cloned().collect::<std::collections::BTreeMap<_, _>>(),
-        "checks": checks.iter().map(|(dtype, check)| merged(check, json!({ "dtype": dtype }))).collect::<Vec<_>>(),
+        "checks": checks.iter().map(|(engine, check)| merged(check, place(engine))).collect::<Vec<_>>(),
         "failed": failed,
     });
     output.result(object, describe(&facts, &checks)?.trim_end())?;
-    ensure!(
-        failed == 0,
-        "{failed} of {} operations differ between the GPU and the CPU",
-        checks.len()
-    );
+    ensure!(failed == 0, "{failed} of {} operations differ from the CPU's in f32", checks.len());
     Ok(())
 }
 
 fn describe(
     facts: &[(&str, String)],
-    checks: &[(&str, Deviation)],
+    checks: &[(&Engine, Deviation)],
 ) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
     for (subject, fact) in facts {
         writeln!(text, "{subject:<19}{fact}")?;
     }
-    if !checks.is_empty() {
-        writeln!(
-            text,
-            "\n{:<42}{:>9}{:>11}",
-            "relative error against the CPU", "output", "gradients"
-        )?;
-    }
-    for (dtype, check @ Deviation { name, output, gradients, .. }) in checks {
-        let verdict = if check.passes() { "ok" } else { "FAILED" };
-        writeln!(text, "{dtype:<5}{name:<37}{output:>9.1e}{gradients:>11.1e}  {verdict}")?;
+    for same in checks.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
+        writeln!(text, "\nOn the {}, against the CPU in f32", same[0].0)?;
+        writeln!(text, "{:<42}{:>9}{:>11}", "relative error", "output", "gradients")?;
+        for (_, check @ Deviation { name, output, gradients, .. }) in same {
+            let verdict = if check.passes() { "ok" } else { "FAILED" };
+            writeln!(text, "{name:<42}{output:>9.1e}{gradients:>11.1e}  {verdict}")?;
+        }
     }
     Ok(text)
 }

@@ -33,6 +33,10 @@ pub struct Args {
     #[arg(long, value_name = "PATH", conflicts_with = "pred")]
     backbone: Option<PathBuf>,
 
+    /// Multiply the frozen backbone in int8: faster on a CPU, and a little less exact
+    #[arg(long, conflicts_with = "pred")]
+    int8: bool,
+
     /// Also write each image's scores as CSV
     #[arg(long, value_name = "FILE")]
     per_image: Option<PathBuf>,
@@ -48,7 +52,7 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
         Some(model) => {
             let engine = args.compute.open()?;
             let dataset = args.labelled.open()?;
-            let predictor = load_predictor(&engine, model, args.backbone)?;
+            let predictor = load_predictor(&engine, model, args.backbone, args.int8)?;
             let bar = progress_bar(dataset.len() as u64, "photos");
             predictor.evaluate(&dataset, || bar.inc(1))?
         }

@@ -27,13 +27,17 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     backbone: Option<PathBuf>,
 
+    /// Multiply the frozen backbone in int8: faster on a CPU, and a little less exact
+    #[arg(long)]
+    int8: bool,
+
     #[command(flatten)]
     compute: Compute,
 }
 
 pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
     let engine = args.compute.open()?;
-    let predictor = load_predictor(&engine, &args.model, args.backbone)?;
+    let predictor = load_predictor(&engine, &args.model, args.backbone, args.int8)?;
     let plan = PredictionPlan::new(&args.inputs, &args.out)?;
     let bar = progress_bar(plan.photos().len() as u64, "photos");
     let FolderOutcome { written, up_to_date, failed } =

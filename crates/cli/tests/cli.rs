@@ -149,7 +149,7 @@ fn bad_input_is_named_before_a_run_folder_is_made() {
         1,
         if cfg!(feature = "cuda") { "GPU 99" } else { "without CUDA" },
     );
-    lab.fails(&format!("{TRAIN} --out run --dtype bf16"), 1, "bf16");
+    lab.fails(&format!("{TRAIN} --out run --dtype f16"), 2, "bf16");
 
     // A hub of our own, which hangs up on everyone.
     let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -184,6 +184,7 @@ fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
     let again = lab.json(predict);
     assert_eq!((&again["written"], &again["up_to_date"]), (&1.into(), &12.into()));
     assert!(lab.path("data/images/found/deep/cut.short.png").exists());
+    assert_eq!(lab.json(&format!("{predict} --int8"))["written"], 13);
     assert_eq!(lab.json(&predict.replace("run/", "other/"))["written"], 13);
 
     // A mask that was painted over, in an editor that keeps text chunks, is the user's work.

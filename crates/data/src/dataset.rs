@@ -189,7 +189,8 @@ impl Dataset {
     }
 }
 
-fn hash_file(path: &Path) -> Result<blake3::Hash> {
+/// The BLAKE3 hash of a file's content.
+pub fn hash_file(path: &Path) -> Result<blake3::Hash> {
     File::open(path)
         .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()))
         .map_err(Error::reading(path))

@@ -34,7 +34,7 @@ mod synth;
 
 pub use atomic::write_atomically;
 pub use augment::Augmentation;
-pub use dataset::{Dataset, Pair, Verified};
+pub use dataset::{Dataset, Pair, Verified, hash_file};
 pub use error::{Error, Result};
 pub use inputs::{PhotoFile, find_photos};
 pub use loader::{Batch, Loader, LoaderConfig};

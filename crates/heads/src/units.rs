@@ -21,7 +21,7 @@ impl PointUnit {
     }
 
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        self.1.forward_relu(cx, &self.0.forward(cx, xs)?)
+        self.0.forward_norm_relu(cx, xs, &self.1)
     }
 
     /// The unit on `xs` joined with each of `coarser` resized to its grid.
@@ -42,7 +42,7 @@ impl ConvUnit {
     }
 
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        self.forward_pyramid(cx, xs, &[])
+        self.0.forward_norm_relu(cx, xs, &self.1)
     }
 
     /// The unit on `xs` joined with each of `coarser` resized to its grid.

@@ -109,7 +109,7 @@ impl ModelBuilder {
         Self { seed, ..self }
     }
 
-    /// The type of products and activations. By default, the fastest that the device has.
+    /// The precision of products. By default, the fastest that the device has.
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }

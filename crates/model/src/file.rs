@@ -82,7 +82,7 @@ impl Description {
 pub struct LoadOptions {
     /// A copy of the frozen backbone, for use offline or when its file has moved.
     pub backbone: Option<PathBuf>,
-    /// The type of products and activations. By default, the fastest that the device has.
+    /// The precision of products. By default, the fastest that the device has.
     pub dtype: Option<DType>,
     /// The head that the model was built with, if that was a custom one.
     pub head: Option<CustomHead>,

@@ -159,6 +159,11 @@ impl Array {
         Error::Shape { operation, expected, found: self.dims().to_vec() }
     }
 
+    /// The same view, from which nothing is kept for longer than `stability` allows.
+    pub fn at_most(&self, stability: Stability) -> Self {
+        Self { stability: self.stability.min(stability), ..self.clone() }
+    }
+
     /// Another view of the same memory. `layout` must lie inside it.
     pub fn viewed(&self, layout: Layout) -> Self {
         Self { layout, ..self.clone() }

@@ -22,8 +22,9 @@ pub(crate) trait Backend: Send + Sync {
     /// The way to launch kernels, unless this is the CPU.
     fn gpu(&self) -> Option<&dyn Gpu>;
 
-    /// Whether there is a convolution kernel that beats unfolding the input for a product.
-    fn convolves_directly(&self, stride: usize, channels: [usize; 2]) -> bool;
+    /// Whether there is a convolution kernel that beats unfolding the input for a product, on an
+    /// output of this many `cells` in each sample.
+    fn convolves_directly(&self, stride: usize, channels: [usize; 2], cells: usize) -> bool;
 
     fn allocate(&self, bytes: usize) -> Result<Allocation>;
 
@@ -59,6 +60,11 @@ pub(crate) trait Backend: Send + Sync {
         self.gpu().is_none()
     }
 
+    /// Whether products and convolutions take a whole [`Epilogue`](crate::op::epilogue::Epilogue).
+    fn fuses(&self) -> bool {
+        self.gpu().is_none()
+    }
+
     #[cfg(feature = "cuda")]
     fn cuda(&self) -> Option<&crate::cuda::Cuda> {
         None
@@ -68,7 +74,7 @@ pub(crate) trait Backend: Send + Sync {
 /// The backend of a device, and the type that it computes in: `dtype`, or else its fastest.
 pub(crate) fn open(device: &Device, dtype: Option<DType>) -> Result<(Arc<dyn Backend>, DType)> {
     let (backend, fastest): (Arc<dyn Backend>, DType) = match device {
-        Device::Cpu => (Arc::new(Cpu), DType::F32),
+        Device::Cpu => (Arc::new(Cpu), Cpu::fastest_dtype()),
         #[cfg(feature = "cuda")]
         Device::Cuda(device) => {
             let cuda = crate::cuda::Cuda::new(device)?;
@@ -83,9 +89,10 @@ pub(crate) fn open(device: &Device, dtype: Option<DType>) -> Result<(Arc<dyn Bac
         }
     };
     match dtype.unwrap_or(fastest) {
-        dtype if dtype == DType::F32 || dtype == fastest => Ok((backend, dtype)),
+        DType::F32 => Ok((backend, DType::F32)),
+        DType::BF16 if device.is_cpu() || fastest == DType::BF16 => Ok((backend, DType::BF16)),
         dtype => Err(Error::Unsupported(format!(
-            "padcod cannot compute in {} on this device; bf16 needs a GPU of compute capability 8.0, and f32 works everywhere",
+            "padcod cannot compute in {} on this device; f32 works everywhere, and bf16 on a CPU or a GPU of compute capability 8.0",
             dtype.as_str()
         ))),
     }

@@ -102,6 +102,11 @@ impl Context {
         }
     }
 
+    /// Whether an activation may run inside the layer ahead of it, whose own result is then lost.
+    pub(crate) fn may_fuse(&self) -> bool {
+        self.tape.is_none() && self.engine.backend.fuses()
+    }
+
     pub(crate) fn is_checkpointing(&self) -> bool {
         self.checkpointing && self.tape.is_some()
     }

@@ -1,18 +1,18 @@
 //! A device, a precision, and the memory that kernels work in.
 
 use std::any::type_name;
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use candle_core::{DType, Device, Shape, Tensor, WithDType};
 
-use crate::array::{Stability, Target};
+use crate::array::Target;
 use crate::backend::{self, Backend, Kernel};
+use crate::cache::Cache;
 use crate::op::elementwise::Combine;
 use crate::pool::Pool;
-use crate::{Array, Result, Value, lock};
+use crate::{Array, Error, Result, Value, lock};
 
 /// Runs kernels on one device at one precision. Clones share their memory and caches.
 #[derive(Clone)]
@@ -21,8 +21,9 @@ pub struct Engine {
     dtype: DType,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) pool: Pool,
-    constants: Cache,
-    fixed_weights: Option<Cache>,
+    int8: bool,
+    pub(crate) constants: Cache,
+    pub(crate) fixed_weights: Option<Cache>,
     trace: Arc<Mutex<Option<Vec<KernelRun>>>>,
     has_foreign_steps: Arc<AtomicBool>,
 }
@@ -47,13 +48,9 @@ pub struct PeakMemory {
     pub kind: &'static str,
 }
 
-/// Arrays made from others, by what was made and from which views. An entry holds on to its
-/// sources, so that their addresses cannot come to mean something else.
-type Cache = Arc<Mutex<HashMap<(String, Vec<usize>), (Array, Vec<Array>)>>>;
-
 impl Engine {
-    /// An engine whose products and activations have the type `dtype`. Parameters, statistics,
-    /// residual streams, sampling positions and the loss are always f32.
+    /// An engine whose products have operands of the type `dtype`, as a GPU's activations have.
+    /// Parameters, sums, statistics, residual streams, sampling positions and the loss are always f32.
     pub fn new(device: &Device, dtype: DType) -> Result<Self> {
         Self::with_dtype_or_fastest(device, Some(dtype))
     }
@@ -70,6 +67,7 @@ impl Engine {
             dtype,
             backend,
             pool: Pool::default(),
+            int8: false,
             constants: Cache::default(),
             fixed_weights: None,
             trace: Arc::default(),
@@ -82,9 +80,27 @@ impl Engine {
         &self.device
     }
 
-    /// The type of products and activations.
+    /// The type of the operands of products.
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// The type in which activations are stored. The CPU rounds them only as it multiplies.
+    pub(crate) fn storage(&self) -> DType {
+        if self.backend.gpu().is_some() { self.dtype } else { DType::F32 }
+    }
+
+    /// As [`with_fixed_weights`](Self::with_fixed_weights), with frozen layers multiplied in int8.
+    pub fn with_int8_for_frozen_weights(&self) -> Result<Self> {
+        if let Some(gpu) = self.gpu_name() {
+            return Err(Error::Unsupported(format!("int8 is for the CPU, and this is the {gpu}")));
+        }
+        Ok(Self { int8: true, ..self.with_fixed_weights() })
+    }
+
+    /// Whether frozen layers are multiplied in int8.
+    pub fn is_int8(&self) -> bool {
+        self.int8
     }
 
     /// An engine for use while no parameter changes: it rearranges each weight only once.
@@ -181,6 +197,18 @@ impl Engine {
         Ok(copy)
     }
 
+    /// `xs * factor` as a new array of this type, with `factor` broadcast to the shape of `xs`.
+    pub(crate) fn scaled(&self, xs: &Array, factor: &Array, dtype: DType) -> Result<Array> {
+        let (product, factor) = (self.empty(xs.dims(), dtype)?, factor.broadcast(xs.dims())?);
+        self.run(Combine {
+            xs,
+            factor: Some(&factor),
+            addend: None,
+            out: Target::overwrite(&product),
+        })?;
+        Ok(product)
+    }
+
     /// The array itself if it is dense and of this type; otherwise a copy that is.
     pub(crate) fn dense(&self, array: &Array, dtype: DType) -> Result<Array> {
         if array.layout().is_contiguous() && array.dtype() == dtype {
@@ -217,73 +245,10 @@ impl Engine {
         self.run(Combine::copy(&source, Target::overwrite(buffer)))?;
         self.synchronize()
     }
-
-    /// A table that depends only on `key`; `make` runs the first time.
-    pub(crate) fn constant(
-        &self,
-        tag: &str,
-        key: &[usize],
-        make: impl FnOnce() -> Result<Array>,
-    ) -> Result<Array> {
-        let key = (tag.to_owned(), key.to_vec());
-        remember(&self.constants, key, &[], || Ok(with_stability(make()?, Stability::Constant)))
-    }
-
-    /// Whether something made from these arrays is kept for the next pass.
-    pub(crate) fn keeps(&self, sources: &[&Array]) -> bool {
-        self.cache_for(sources).is_some()
-    }
-
-    /// What `make` computes from `sources`, kept for as long as they cannot change.
-    pub(crate) fn derived(
-        &self,
-        tag: &str,
-        sources: &[&Array],
-        make: impl FnOnce() -> Result<Array>,
-    ) -> Result<Array> {
-        let Some((cache, stability)) = self.cache_for(sources) else {
-            return make();
-        };
-        let views = sources.iter().flat_map(|source| {
-            [&[source.address()], source.dims(), source.layout().stride()].concat()
-        });
-        remember(cache, (tag.to_owned(), views.collect()), sources, || {
-            let made = make()?;
-            let lasting = self.wrap(&self.tensor_of(&made, made.dtype())?)?;
-            Ok(with_stability(lasting, stability))
-        })
-    }
-
-    fn cache_for(&self, sources: &[&Array]) -> Option<(&Cache, Stability)> {
-        match sources.iter().map(|source| source.stability).min()? {
-            Stability::Transient => None,
-            level @ Stability::UntilNextUpdate => Some((self.fixed_weights.as_ref()?, level)),
-            level @ Stability::Constant => Some((&self.constants, level)),
-        }
-    }
 }
 
 impl std::fmt::Display for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} in {}", self.gpu_name().unwrap_or("CPU"), self.dtype.as_str())
     }
-}
-
-fn with_stability(mut array: Array, stability: Stability) -> Array {
-    array.stability = stability;
-    array
-}
-
-fn remember(
-    cache: &Cache,
-    key: (String, Vec<usize>),
-    sources: &[&Array],
-    make: impl FnOnce() -> Result<Array>,
-) -> Result<Array> {
-    if let Some((array, _)) = lock(cache).get(&key) {
-        return Ok(array.clone());
-    }
-    // Not under the lock: `make` may derive other arrays on its way.
-    let entry = (make()?, sources.iter().copied().cloned().collect());
-    Ok(lock(cache).entry(key).or_insert(entry).0.clone())
 }

@@ -22,6 +22,7 @@
 mod array;
 mod backend;
 mod bridge;
+mod cache;
 mod context;
 #[allow(unsafe_code)]
 mod cpu;
@@ -74,6 +75,7 @@ pub use op::loss::structure_loss;
 pub use op::max_pool::max_pool;
 pub use op::patches::{PatchEmbedding, Upsample2x2};
 pub use op::resample::{Filter, add_resized, resample, resize};
+pub use op::residual::residual;
 pub use op::rotary::rotate;
 pub use parameters::{Declaration, Param, ParamBuilder, Parameters, Role};
 pub use program::{Input, Pending, Program};

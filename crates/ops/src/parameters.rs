@@ -144,7 +144,9 @@ impl ParamBuilder {
                     Value { array, slot: Some(Slot::Parameters), recipe: None }
                 }
                 Role::Frozen => Value::untracked(pack_frozen(engine, &source)?),
-                Role::Statistic => Value::untracked(own_copy(engine, &source)?),
+                Role::Statistic => {
+                    Value::untracked(engine.constants.lasting_copy(engine, &source)?)
+                }
             };
             entry.param.0.get_or_init(|| value);
         }
@@ -152,15 +154,11 @@ impl ParamBuilder {
     }
 }
 
-fn own_copy(engine: &Engine, array: &Array) -> Result<Array> {
-    engine.wrap(&engine.tensor_of(array, DType::F32)?)
-}
-
 /// A frozen matrix is laid out once in the order in which the forward product reads it.
 fn pack_frozen(engine: &Engine, source: &Array) -> Result<Array> {
     let mut packed = match source.dims() {
-        [_, _] => own_copy(engine, &source.transposed()?)?.transposed()?,
-        _ => own_copy(engine, source)?,
+        [_, _] => engine.constants.lasting_copy(engine, &source.transposed()?)?.transposed()?,
+        _ => engine.constants.lasting_copy(engine, source)?,
     };
     packed.stability = Stability::Constant;
     Ok(packed)

@@ -76,7 +76,7 @@ impl<const N: usize> Program<N> {
     /// them without calling it. Whatever changes from step to step has to come as an input.
     pub fn run(
         &mut self,
-        body: impl FnOnce(&Engine, [Value; N]) -> Result<Value>,
+        body: impl FnOnce(&Engine, [Value; N]) -> Result<Value> + Send,
     ) -> Result<Pending> {
         let inputs: &[Array; N] = self.inputs[..]
             .try_into()
@@ -88,7 +88,9 @@ impl<const N: usize> Program<N> {
         if let Some(cuda) = self.engine.backend.cuda() {
             return self.replay.run(cuda, &self.engine, body);
         }
-        let values = body(&self.engine)?.span().to_vec();
+        // From inside the thread pool, a kernel starts without waking a thread or putting one to sleep.
+        let engine = &self.engine;
+        let values = rayon::scope(|_| body(engine))?.span().to_vec();
         Ok(Pending::new(|| Ok(values)))
     }
 }

@@ -4,9 +4,10 @@ use candle_core::{DType, Device};
 
 use crate::{DeviceChoice, Engine};
 
-/// The CPU, and the GPU in each precision that it has. Without a GPU, its emulator stands in.
+/// The CPU and the GPU, in each precision. Without a GPU, its emulator stands in.
 pub fn engines() -> Vec<Engine> {
-    let mut engines = vec![Engine::new(&Device::Cpu, DType::F32).unwrap()];
+    let mut engines =
+        [DType::F32, DType::BF16].map(|dtype| Engine::new(&Device::Cpu, dtype).unwrap()).to_vec();
     let device = DeviceChoice::Auto.open().unwrap();
     if device.is_cuda() {
         engines.push(Engine::new(&device, DType::F32).unwrap());

@@ -29,9 +29,17 @@ pub enum Error {
         source: std::io::Error,
     },
 
+    /// int8 was asked of a fully tuned model.
+    #[error("int8 is for a frozen backbone, and this model's was tuned; predict without it")]
+    NoFrozenTrunk,
+
     /// The model gave something other than numbers.
     #[error("the model's output is not finite; its weights are damaged, or its training diverged")]
     NotFinite,
+
+    /// The system gave no more threads.
+    #[error("cannot start threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
 
     /// A photo or a mask cannot be read or written.
     #[error(transparent)]

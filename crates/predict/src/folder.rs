@@ -70,7 +70,7 @@ impl<M: Borrow<CodModel> + Sync> Predictor<M> {
         plan: &PredictionPlan,
         progress: impl Fn() + Sync,
     ) -> Result<FolderOutcome> {
-        let model_hash = stamp::hash_model(self.model())?;
+        let model_hash = stamp::hash_model(self.model(), self.is_int8())?;
         let write = |photo: &PhotoFile| -> Result<bool> {
             let (output, source) =
                 (photo.output_in(&plan.folder), stamp::source(&model_hash, &photo.path));

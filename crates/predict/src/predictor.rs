@@ -5,23 +5,47 @@ use std::sync::{Mutex, PoisonError};
 
 use ndarray::{Array3, ArrayView4, Axis};
 use padcod_data::{Dataset, Mask, Photo, Size, resize_map};
-use padcod_model::CodModel;
-use padcod_ops::{Context, Input, Program};
+use padcod_model::{CodModel, Tuning};
+use padcod_ops::{Context, Engine, Input, Program};
 use padcod_report::{Evaluation, score_prediction};
 
-use crate::{Error, Result, workers};
+use crate::workers::{self, KernelThreads};
+use crate::{Error, Result};
 
 /// Runs a model, owned or borrowed, whose weights no longer change. Threads can share it.
 pub struct Predictor<M = CodModel> {
     model: M,
-    program: Mutex<Program<1>>,
+    engine: Engine,
+    runner: Mutex<(Program<1>, KernelThreads)>,
 }
 
 impl<M: Borrow<CodModel> + Sync> Predictor<M> {
     /// A predictor that prepares the model's weights on first use, and keeps them so.
     pub fn new(model: M) -> Self {
-        let program = Program::new(&model.borrow().engine().with_fixed_weights());
-        Self { model, program: Mutex::new(program) }
+        let engine = model.borrow().engine().with_fixed_weights();
+        Self::on(engine, model)
+    }
+
+    /// A predictor that multiplies the frozen trunk's weights in int8: faster, a little less exact,
+    /// and only on the CPU.
+    pub fn with_int8_trunk(model: M) -> Result<Self> {
+        if model.borrow().config().tuning != Tuning::Adapter {
+            return Err(Error::NoFrozenTrunk);
+        }
+        Ok(Self::on(model.borrow().engine().with_int8_for_frozen_weights()?, model))
+    }
+
+    fn on(engine: Engine, model: M) -> Self {
+        Self {
+            model,
+            runner: Mutex::new((Program::new(&engine), KernelThreads::default())),
+            engine,
+        }
+    }
+
+    /// Whether the trunk is multiplied in int8.
+    pub fn is_int8(&self) -> bool {
+        self.engine.is_int8()
     }
 
     /// The model.
@@ -44,13 +68,17 @@ impl<M: Borrow<CodModel> + Sync> Predictor<M> {
     pub fn logits(&self, photos: ArrayView4<u8>) -> Result<Array3<f32>> {
         let (model, photos) = (self.model(), photos.as_standard_layout());
         let input = Input::new(photos.as_slice().unwrap_or_default(), photos.shape());
-        let mut program = self.program.lock().unwrap_or_else(PoisonError::into_inner);
-        let pending = program.send([input])?.run(|engine, [photos]| {
-            let cx = Context::inference(engine);
-            model.logits(&cx, &model.standardise(&cx, &photos)?)
-        })?;
+        let mut runner = self.runner.lock().unwrap_or_else(PoisonError::into_inner);
+        let (program, threads) = &mut *runner;
+        let mut start = || {
+            program.send([input])?.run(|engine, [photos]| {
+                let cx = Context::inference(engine);
+                model.logits(&cx, &model.standardise(&cx, &photos)?)
+            })
+        };
+        let pending = if self.engine.device().is_cpu() { threads.run(start)? } else { start() }?;
         // The next thread can queue its photo behind this one.
-        drop(program);
+        drop(runner);
         let logits = pending.wait()?;
 
         let (batch, height, width, _) = photos.dim();

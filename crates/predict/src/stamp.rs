@@ -16,13 +16,15 @@ use crate::Result;
 const KEYWORD: &str = "padcod";
 
 /// A hash of everything in a model that decides its masks.
-pub fn hash_model(model: &CodModel) -> Result<blake3::Hasher> {
+pub fn hash_model(model: &CodModel, int8: bool) -> Result<blake3::Hasher> {
     let mut hasher = blake3::Hasher::new();
     let trunk = model.origin().map(|origin| &origin.hash);
-    let settings = serde_json::json!([model.config(), trunk, model.engine().dtype().as_str()]);
+    let settings =
+        serde_json::json!([model.config(), trunk, model.engine().dtype().as_str(), int8]);
     hasher.update(settings.to_string().as_bytes());
     for (_, tensor) in model.parameters().tensors(&[Role::Trainable, Role::Statistic])? {
-        tensor.write_bytes(&mut hasher).map_err(padcod_ops::Error::from)?;
+        let numbers = tensor.flatten_all().and_then(|flat| flat.to_vec1::<f32>());
+        hasher.update(bytemuck::cast_slice(&numbers.map_err(padcod_ops::Error::from)?));
     }
     Ok(hasher)
 }

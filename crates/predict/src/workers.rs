@@ -1,12 +1,13 @@
-//! A few threads that decode and encode around the model, which takes their photos in turn.
+//! Threads around the model, which takes their photos in turn.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-/// `work` on each item, in the items' order.
-///
-/// These are not rayon's threads: one of those, waiting for the model, could be asked to help the
-/// very kernel that it is waiting for.
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Result;
+
+/// `work` on each item, by a few threads that decode and encode, in the items' order.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let next = AtomicUsize::new(0);
@@ -23,4 +24,24 @@ pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<
     });
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Threads for the kernels alone. Those of the caller's rayon pool could all be waiting for the
+/// model, or, between two kernels, take on a photo that waits for it.
+#[derive(Default)]
+pub struct KernelThreads(Option<ThreadPool>);
+
+impl KernelThreads {
+    /// `work` on as many threads as the first caller's pool has.
+    pub fn run<R: Send>(&mut self, work: impl FnOnce() -> R + Send) -> Result<R> {
+        let pool = match &mut self.0 {
+            Some(pool) => pool,
+            none => none.insert(
+                ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build()?,
+            ),
+        };
+        // Unlike one of rayon's, a plain thread does nothing else while it waits.
+        let result = thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+        Ok(result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
 }

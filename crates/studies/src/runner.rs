@@ -1,7 +1,7 @@
 //! Training and scoring runs in one folder, each at most once.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -174,12 +174,7 @@ impl Runner {
             recipe.model.backbone.fingerprint().map_err(padcod_model::Error::from)?.into(),
         );
         if let Some(path) = &mut recipe.model.init {
-            let hash = File::open(&path)
-                .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-            *path = hash
-                .map_err(|cause| padcod_data::Error::Read { path: path.clone(), cause })?
-                .to_string()
-                .into();
+            *path = padcod_data::hash_file(path)?.to_string().into();
         }
         let hash = blake3::hash(
             (recipe.to_toml()? + self.engine.dtype().as_str() + &job.data.fingerprint).as_bytes(),
@@ -198,6 +193,7 @@ fn cost(model: &CodModel, folder: &Path) -> Result<Cost> {
         mode: Mode::Infer,
         batch: 1,
         checkpointing: false,
+        int8: false,
         warmup: 2,
         steps: 7,
     }

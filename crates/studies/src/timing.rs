@@ -32,6 +32,8 @@ pub struct Benchmark {
     pub batch: usize,
     /// Whether training computes each block a second time, to save memory.
     pub checkpointing: bool,
+    /// Whether inference multiplies the frozen trunk in int8.
+    pub int8: bool,
     /// Steps that are taken first and not counted.
     pub warmup: usize,
     /// Steps that are counted.
@@ -63,7 +65,6 @@ pub struct Timing {
     /// Arithmetic in a step's products and convolutions, before Winograd's saving.
     pub flops: usize,
     /// One further step by kernel, each waited for, longest first.
-    #[serde(skip)]
     pub kernels: Vec<KernelTotal>,
 }
 
@@ -121,7 +122,11 @@ impl Benchmark {
                 })
             }
             Mode::Infer => {
-                let predictor = Predictor::new(model);
+                let predictor = if self.int8 {
+                    Predictor::with_int8_trunk(model)?
+                } else {
+                    Predictor::new(model)
+                };
                 self.measure(model, |_| Ok(predictor.logits(batch.photos.view()).map(drop)?))
             }
         }

@@ -5,7 +5,7 @@ use super::{OnCpu, add_sums, rows_per_task, sum_over_rows};
 use crate::op::batch_norm::{
     BatchStatistics, ChannelNorm, EPS, MOMENTUM, NormaliseChannels, NormaliseChannelsBackward,
 };
-use crate::{Engine, Result};
+use crate::{Array, Engine, Result};
 
 impl OnCpu for BatchStatistics<'_> {
     fn on_cpu(mut self, _: &Engine) -> Result<()> {
@@ -47,7 +47,7 @@ fn add_moments(xs: &[f32], pivot: &[f32], sums: &mut [f32]) {
 }
 
 /// The norm as `(x - mean) * scale + bias`, which is zeroed at or below `floor`.
-struct Affine<'a> {
+pub struct Affine<'a> {
     mean: &'a [f32],
     inverse_deviation: Vec<f32>,
     scale: Vec<f32>,
@@ -56,27 +56,35 @@ struct Affine<'a> {
 }
 
 impl<'a> Affine<'a> {
+    /// From the mean, the variance, the weight and the bias.
+    pub fn new(arrays: [&'a Array; 4], floor: f32) -> Self {
+        let [mean, variance, weight, bias] = arrays.map(Array::floats);
+        let inverse: Vec<f32> = variance.iter().map(|v| (v + EPS).sqrt().recip()).collect();
+        let scale = inverse.iter().zip(weight).map(|(a, b)| a * b).collect();
+        Self { mean, scale, inverse_deviation: inverse, bias, floor }
+    }
+
     fn of(norm: &'a ChannelNorm) -> Self {
-        let inverse: Vec<f32> =
-            norm.variance.floats().iter().map(|v| (v + EPS).sqrt().recip()).collect();
-        Self {
-            mean: norm.mean.floats(),
-            scale: inverse.iter().zip(norm.weight.floats()).map(|(a, b)| a * b).collect(),
-            inverse_deviation: inverse,
-            bias: norm.bias.floats(),
-            floor: norm.floor(),
+        Self::new([&norm.mean, &norm.variance, &norm.weight, &norm.bias], norm.floor())
+    }
+
+    /// The norm and its ReLU on the channels from `first` on.
+    #[inline(always)]
+    pub fn apply_in_place(&self, row: &mut [f32], first: usize) {
+        let terms = self.mean[first..].iter().zip(&self.scale[first..]).zip(&self.bias[first..]);
+        for (x, ((mean, scale), bias)) in row.iter_mut().zip(terms) {
+            let y = (*x - mean) * scale + bias;
+            *x = if y <= self.floor { 0.0 } else { y };
         }
     }
 
-    /// For each channel of a row: its centred input, its output before ReLU, and whether ReLU cuts it.
+    /// For each channel of a row: its centred input, and whether ReLU cuts it.
     #[inline(always)]
-    fn apply(&self, row: &[f32]) -> impl Iterator<Item = (f32, f32, bool)> {
+    fn apply(&self, row: &[f32]) -> impl Iterator<Item = (f32, bool)> {
         let channels = row.iter().zip(self.mean).zip(&self.scale).zip(self.bias);
         let floor = self.floor;
-        channels.map(move |(((x, mean), scale), bias)| {
-            let y = (x - mean) * scale + bias;
-            (x - mean, y, y <= floor)
-        })
+        channels
+            .map(move |(((x, mean), scale), bias)| (x - mean, (x - mean) * scale + bias <= floor))
     }
 }
 
@@ -95,9 +103,8 @@ impl OnCpu for NormaliseChannels<'_> {
 fn normalise(affine: &Affine, xs: &[f32], out: &mut [f32]) {
     let width = affine.mean.len();
     for (out, row) in out.chunks_exact_mut(width).zip(xs.chunks_exact(width)) {
-        for (out, (_, y, is_cut)) in out.iter_mut().zip(affine.apply(row)) {
-            *out = if is_cut { 0.0 } else { y };
-        }
+        out.copy_from_slice(row);
+        affine.apply_in_place(out, 0);
     }
 }
 
@@ -136,7 +143,7 @@ fn add_gradient_moments(affine: &Affine, xs: &[f32], gradient: &[f32], sums: &mu
     let (firsts, seconds) = sums.split_at_mut(width);
     for (row, gradient) in xs.chunks_exact(width).zip(gradient.chunks_exact(width)) {
         let sums = firsts.iter_mut().zip(&mut *seconds);
-        for (((first, second), &gradient), (centred, _, is_cut)) in
+        for (((first, second), &gradient), (centred, is_cut)) in
             sums.zip(gradient).zip(affine.apply(row))
         {
             let passed = if is_cut { 0.0 } else { gradient };
@@ -152,7 +159,7 @@ fn pass_back(affine: &Affine, shift: &[f32], stretch: &[f32], xs: &[f32], gradie
     for (gradient, row) in gradient.chunks_exact_mut(width).zip(xs.chunks_exact(width)) {
         let terms = shift.iter().zip(stretch).zip(&affine.scale);
         let channels = gradient.iter_mut().zip(terms).zip(affine.apply(row));
-        for ((gradient, ((shift, stretch), scale)), (centred, _, is_cut)) in channels {
+        for ((gradient, ((shift, stretch), scale)), (centred, is_cut)) in channels {
             let passed = if is_cut { 0.0 } else { *gradient };
             *gradient = (passed - shift - stretch * centred) * scale;
         }

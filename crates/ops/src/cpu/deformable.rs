@@ -1,13 +1,21 @@
+//! Deformable sampling, one head and a run of queries at a time: first all the points' places and
+//! weights, in SIMD, and then their values.
+
+use std::ops::Range;
+
 use multiversion::multiversion;
 use ndarray::{ArrayViewMut2, Axis, Zip};
 use rayon::prelude::*;
 
+use super::OnCpu;
+use super::lanes::{self, Fma, fma};
 use super::memory::shaped_mut;
-use super::{OnCpu, lanes};
 use crate::op::deformable::{Deformable, DeformableBackward, MAX_SAMPLES, Sampling};
 use crate::{Array, Engine, Grid, Result};
 
 const QUERIES_PER_TASK: usize = 128;
+/// Sampling points that are placed together.
+const POINTS: usize = 4 * MAX_SAMPLES;
 
 /// The inputs of one sample of the batch.
 struct Scene<'a> {
@@ -17,14 +25,6 @@ struct Scene<'a> {
     head_width: usize,
     /// Each query's (x, y), as a share of the image's sides.
     centres: &'a [[f32; 2]],
-}
-
-/// One of the four cells around a sampling point.
-struct Corner {
-    cell: usize,
-    weight: f32,
-    /// The weight's derivatives by x and y.
-    slopes: [f32; 2],
 }
 
 fn centres(grids: &[Grid]) -> Vec<[f32; 2]> {
@@ -51,56 +51,107 @@ impl<'a> Scene<'a> {
         Self { sampling, values: part(values), controls: part(controls), head_width, centres }
     }
 
-    #[inline(always)]
-    fn value(&self, cell: usize, head: usize) -> &[f32] {
-        &self.values[(cell * self.sampling.heads + head) * self.head_width..][..self.head_width]
+    /// `queries` in runs whose points can be placed together.
+    fn runs(&self, queries: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let step = POINTS / self.sampling.samples();
+        queries.clone().step_by(step).map(move |first| first..queries.end.min(first + step))
+    }
+}
+
+/// The points of one head in a run of queries. Arrays of two are for x and for y.
+struct Points {
+    /// The cells of each point's level along each axis, and that level's first cell.
+    sides: [[f32; POINTS]; 2],
+    first_cells: [u32; POINTS],
+    /// Each point's softmax weight.
+    shares: [f32; POINTS],
+    /// For the cell ahead of a point and the one behind it: the nearest index in the map, 1 if it is
+    /// that very cell and otherwise 0, and its bilinear weight times that.
+    indices: [[[u32; POINTS]; 2]; 2],
+    inside: [[[f32; POINTS]; 2]; 2],
+    weights: [[[f32; POINTS]; 2]; 2],
+}
+
+impl Points {
+    fn new(sampling: &Sampling) -> Self {
+        let level = |point: usize| point % sampling.samples() / sampling.points;
+        let side = |of: fn(Grid) -> usize| {
+            std::array::from_fn(|point| of(sampling.levels[level(point)]) as f32)
+        };
+        let before =
+            |point| sampling.levels[..level(point)].iter().map(|grid| grid.cells() as u32).sum();
+        Self {
+            sides: [side(|grid| grid.cols), side(|grid| grid.rows)],
+            first_cells: std::array::from_fn(before),
+            shares: [0.0; POINTS],
+            indices: [[[0; POINTS]; 2]; 2],
+            inside: [[[0.0; POINTS]; 2]; 2],
+            weights: [[[0.0; POINTS]; 2]; 2],
+        }
     }
 
-    /// The softmax of one head's scores.
     #[inline(always)]
-    fn shares(&self, query: usize, head: usize) -> [f32; MAX_SAMPLES] {
-        let (heads, samples) = (self.sampling.heads, self.sampling.samples());
-        let scores = &self.controls[((3 * query + 2) * heads + head) * samples..][..samples];
-        let peak = scores.iter().copied().fold(f32::MIN, f32::max);
-        let mut shares = [0.0; MAX_SAMPLES];
-        shares.iter_mut().zip(scores).for_each(|(share, score)| *share = lanes::exp(score - peak));
-        let scale = shares[..samples].iter().sum::<f32>().recip();
-        shares[..samples].iter_mut().for_each(|share| *share *= scale);
-        shares
-    }
-
-    /// Calls `visit` with the number of each of one head's samples, and each of its corners in the map.
-    #[inline(always)]
-    fn for_each_corner(&self, query: usize, head: usize, mut visit: impl FnMut(usize, Corner)) {
-        let (Sampling { levels, heads, points, .. }, samples) =
-            (self.sampling, self.sampling.samples());
-        let offsets = &self.controls[(3 * query * heads + 2 * head) * samples..][..2 * samples];
-        let ([u, v], mut first_cell) = (self.centres[query], 0);
-        for (level, &Grid { rows, cols }) in levels.iter().enumerate() {
-            for sample in level * points..(level + 1) * points {
-                let x = u * cols as f32 + offsets[2 * sample] - 0.5;
-                let y = v * rows as f32 + offsets[2 * sample + 1] - 0.5;
-                let (left, top) = (x.floor(), y.floor());
-                let (across, down) = (x - left, y - top);
-                for (step_y, along_y, sign_y) in [(0, 1.0 - down, -1.0), (1, down, 1.0)] {
-                    for (step_x, along_x, sign_x) in [(0, 1.0 - across, -1.0), (1, across, 1.0)] {
-                        // A negative index wraps to a huge one, so one comparison tests both ends.
-                        let (row, col) = (
-                            (top as i32 as isize + step_y) as usize,
-                            (left as i32 as isize + step_x) as usize,
-                        );
-                        if row < rows && col < cols {
-                            let (cell, slopes) = (
-                                first_cell + row * cols + col,
-                                [sign_x * along_y, sign_y * along_x],
-                            );
-                            visit(sample, Corner { cell, weight: along_x * along_y, slopes });
-                        }
-                    }
+    fn place(&mut self, fma: Fma, scene: &Scene, head: usize, queries: Range<usize>) {
+        let (heads, samples) = (scene.sampling.heads, scene.sampling.samples());
+        let (mut places, count) = ([[0.0; POINTS]; 2], queries.len() * samples);
+        for (first, query) in (0..).step_by(samples).zip(queries) {
+            let offsets =
+                scene.controls[(3 * query * heads + 2 * head) * samples..].as_chunks::<2>().0;
+            let scores = &scene.controls[((3 * query + 2) * heads + head) * samples..][..samples];
+            let (peak, centre) =
+                (scores.iter().copied().fold(f32::MIN, lanes::larger), scene.centres[query]);
+            for (point, (score, offset)) in (first..POINTS).zip(scores.iter().zip(offsets)) {
+                self.shares[point] = score - peak;
+                for axis in 0..2 {
+                    places[axis][point] =
+                        centre[axis] * self.sides[axis][point] + offset[axis] - 0.5;
                 }
             }
-            first_cell += rows * cols;
         }
+        self.shares[..count].iter_mut().for_each(|share| *share = fma.exp(*share));
+        for shares in self.shares[..count].chunks_exact_mut(samples) {
+            let scale = shares.iter().sum::<f32>().recip();
+            shares.iter_mut().for_each(|share| *share *= scale);
+        }
+        for (axis, (places, sides)) in places.iter().zip(&self.sides).enumerate() {
+            for (point, (place, side)) in places.iter().zip(sides).enumerate() {
+                let fraction = place - place.floor();
+                for (step, weight) in [1.0 - fraction, fraction].into_iter().enumerate() {
+                    let cell = place.floor() + step as f32;
+                    let nearest = lanes::smaller(lanes::larger(cell, 0.0), side - 1.0);
+                    let inside = if cell == nearest { 1.0 } else { 0.0 };
+                    self.indices[axis][step][point] =
+                        (nearest + lanes::ROUNDER).to_bits() & 0x3f_ffff;
+                    self.inside[axis][step][point] = inside;
+                    self.weights[axis][step][point] = weight * inside;
+                }
+            }
+        }
+    }
+
+    /// The four cells around a point, row by row, and their bilinear weights.
+    #[inline(always)]
+    fn corners(&self, point: usize) -> [(usize, f32); 4] {
+        let ([cols, rows], [across, down]) = (&self.indices, &self.weights);
+        let (first, pitch) = (self.first_cells[point], self.sides[0][point] as u32);
+        let corner = |y: usize, x: usize| {
+            (
+                (first + rows[y][point] * pitch + cols[x][point]) as usize,
+                across[x][point] * down[y][point],
+            )
+        };
+        [corner(0, 0), corner(0, 1), corner(1, 0), corner(1, 1)]
+    }
+
+    /// The derivatives by x and y of a bilinear sample of these four numbers.
+    #[inline(always)]
+    fn slopes(&self, point: usize, [a, b, c, d]: [f32; 4]) -> [f32; 2] {
+        let along = |axis: usize, lines: [[f32; 2]; 2]| {
+            let (inside, weights) = (&self.inside[axis], &self.weights[1 - axis]);
+            let rise = |[from, to]: [f32; 2]| to * inside[1][point] - from * inside[0][point];
+            rise(lines[0]) * weights[0][point] + rise(lines[1]) * weights[1][point]
+        };
+        [along(0, [[a, b], [c, d]]), along(1, [[a, c], [b, d]])]
     }
 }
 
@@ -119,24 +170,21 @@ impl OnCpu for Deformable<'_> {
 
 #[multiversion(targets = "simd")]
 fn gather(scene: &Scene, first_query: usize, out: &mut [f32]) {
-    out.fill(0.0);
-    for (query, out) in
-        (first_query..).zip(out.chunks_exact_mut(scene.sampling.heads * scene.head_width))
-    {
-        for (head, out) in out.chunks_exact_mut(scene.head_width).enumerate() {
-            let shares = scene.shares(query, head);
-            scene.for_each_corner(
-                query,
-                head,
-                #[inline(always)]
-                |sample, corner| {
-                    lanes::add_scaled(
-                        out,
-                        shares[sample] * corner.weight,
-                        scene.value(corner.cell, head),
-                    )
-                },
-            );
+    let (samples, pitch) = (scene.sampling.samples(), scene.sampling.heads * scene.head_width);
+    let (mut points, mut terms) = (Points::new(scene.sampling), [[(0, 0.0); 4]; POINTS]);
+    for head in 0..scene.sampling.heads {
+        let channel = head * scene.head_width;
+        for queries in scene.runs(first_query..first_query + out.len() / pitch) {
+            points.place(fma!(), scene, head, queries.clone());
+            for (point, terms) in terms[..queries.len() * samples].iter_mut().enumerate() {
+                for (term, (cell, weight)) in terms.iter_mut().zip(points.corners(point)) {
+                    *term = (cell * pitch, weight * points.shares[point]);
+                }
+            }
+            for (query, terms) in queries.zip(terms.chunks_exact(samples)) {
+                let out = &mut out[(query - first_query) * pitch + channel..][..scene.head_width];
+                lanes::mix(fma!(), out, &scene.values[channel..], terms.as_flattened(), false);
+            }
         }
     }
 }
@@ -154,7 +202,7 @@ impl OnCpu for DeformableBackward<'_> {
         let by_sample = Zip::indexed(to_values.outer_iter_mut()).and(to_controls.outer_iter_mut());
         by_sample.par_for_each(|sample, mut to_values, to_controls| {
             let scene = Scene::new(sampling, self.values, self.controls, &centres, sample);
-            let gradient = &self.gradient.floats()[sample * queries * width..];
+            let gradient = &self.gradient.floats()[sample * queries * width..][..queries * width];
             let (mut to_offsets, mut to_scores) =
                 to_controls.split_at(Axis(1), 2 * heads * samples);
             let tasks = to_values.axis_iter_mut(Axis(1)).into_par_iter().enumerate();
@@ -180,33 +228,36 @@ fn scatter(
     mut to_offsets: ArrayViewMut2<f32>,
     mut to_scores: ArrayViewMut2<f32>,
 ) {
-    let (width, samples) = (scene.head_width, scene.sampling.samples());
-    for query in 0..scene.centres.len() {
-        let gradient = &gradient[(query * scene.sampling.heads + head) * width..][..width];
-        let shares = scene.shares(query, head);
-        // For each sample, the loss's derivatives by its share, and by x and y at a share of one.
-        let mut slopes = [[0.0; 3]; MAX_SAMPLES];
-        scene.for_each_corner(
-            query,
-            head,
-            #[inline(always)]
-            |sample, Corner { cell, weight, slopes: [by_x, by_y] }| {
-                let along = lanes::dot(gradient, scene.value(cell, head));
-                let [share, x, y] = slopes[sample];
-                slopes[sample] = [share + weight * along, x + by_x * along, y + by_y * along];
-                lanes::add_scaled(
-                    &mut to_values[cell * width..][..width],
-                    shares[sample] * weight,
-                    gradient,
-                );
-            },
-        );
-        let mean: f32 = (0..samples).map(|sample| shares[sample] * slopes[sample][0]).sum();
-        for sample in 0..samples {
-            let [by_share, by_x, by_y] = slopes[sample];
-            to_scores[[query, sample]] = shares[sample] * (by_share - mean);
-            to_offsets[[query, 2 * sample]] = shares[sample] * by_x;
-            to_offsets[[query, 2 * sample + 1]] = shares[sample] * by_y;
+    let (width, samples, heads) =
+        (scene.head_width, scene.sampling.samples(), scene.sampling.heads);
+    // Copies, since the rows of one head can lie a power of two apart and evict each other.
+    let of_head = |all: &[f32]| {
+        all.chunks_exact(width).skip(head).step_by(heads).collect::<Vec<_>>().concat()
+    };
+    let (values, gradient) = (of_head(scene.values), of_head(gradient));
+    let mut points = Points::new(scene.sampling);
+    for queries in scene.runs(0..scene.centres.len()) {
+        points.place(fma!(), scene, head, queries.clone());
+        for (first, query) in (0..).step_by(samples).zip(queries) {
+            let gradient = &gradient[query * width..][..width];
+            let (mut by_share, mut mean) = ([0.0; MAX_SAMPLES], 0.0);
+            for (sample, point) in (first..first + samples).enumerate() {
+                let (share, mut along) = (points.shares[point], [0.0; 4]);
+                for (along, (cell, weight)) in along.iter_mut().zip(points.corners(point)) {
+                    let at = cell * width..(cell + 1) * width;
+                    *along = lanes::dot(gradient, &values[at.clone()]);
+                    by_share[sample] += weight * *along;
+                    lanes::add_scaled(&mut to_values[at], share * weight, gradient);
+                }
+                mean += share * by_share[sample];
+                for (axis, slope) in points.slopes(point, along).into_iter().enumerate() {
+                    to_offsets[[query, 2 * sample + axis]] = share * slope;
+                }
+            }
+            for sample in 0..samples {
+                to_scores[[query, sample]] =
+                    points.shares[first + sample] * (by_share[sample] - mean);
+            }
         }
     }
 }

@@ -1,7 +1,9 @@
 use multiversion::multiversion;
+use ndarray::{ArrayView3, ArrayViewMut3, ShapeBuilder, Zip};
 use rayon::prelude::*;
 
-use super::{OnCpu, TASK, add_sums, lanes, sum_over_rows};
+use super::memory::shaped_mut;
+use super::{OnCpu, TASK, add_sums, lanes, rows, sum_over_rows};
 use crate::op::elementwise::{Axis, ColumnSum, Combine};
 use crate::{Array, Engine, Result};
 
@@ -58,6 +60,33 @@ struct Walk<'a> {
     add: bool,
 }
 
+impl Combine<'_> {
+    /// The input as a stack of matrices with dense columns, if this is a dense copy of such a stack.
+    fn transposed_source(&self, axes: &[Axis]) -> Option<ArrayView3<'_, f32>> {
+        let [stack, rows, cols] = match *axes {
+            [rows, cols] => [Axis { len: 1, strides: [0; 4] }, rows, cols],
+            [stack, rows, cols] => [stack, rows, cols],
+            _ => return None,
+        };
+        let is_copy =
+            self.factor.is_none() && self.addend.is_none() && !self.out.add && !self.xs.is_bytes();
+        let is_worth_it = rows.strides[1] == 1 && rows.len.min(cols.len) >= 8;
+        let shape = (stack.len, rows.len, cols.len).strides((stack.strides[1], 1, cols.strides[1]));
+        (is_copy && is_worth_it && self.out.array.layout().is_contiguous())
+            .then(|| ArrayView3::from_shape(shape, self.xs.span()).ok())?
+    }
+}
+
+fn transpose(mut out: ArrayViewMut3<f32>, source: ArrayView3<f32>) {
+    const BAND: usize = 32;
+    Zip::from(out.outer_iter_mut()).and(source.outer_iter()).par_for_each(|mut out, source| {
+        let bands = out.axis_chunks_iter_mut(ndarray::Axis(0), BAND).into_par_iter();
+        bands
+            .zip(source.axis_chunks_iter(ndarray::Axis(0), BAND))
+            .for_each(|(out, source)| rows::assign(out, source));
+    });
+}
+
 impl OnCpu for Combine<'_> {
     fn on_cpu(self, _: &Engine) -> Result<()> {
         assert_eq!(self.out.array.dtype(), candle_core::DType::F32);
@@ -65,6 +94,10 @@ impl OnCpu for Combine<'_> {
             return Ok(());
         }
         let mut axes = self.axes()?;
+        if let Some(source) = self.transposed_source(&axes) {
+            transpose(shaped_mut(self.out.array.clone().floats_mut(), source.dim()), source);
+            return Ok(());
+        }
         // A short innermost axis, such as a filter's nine taps, would spend its time on indexing.
         let long = axes.iter().rposition(|axis| axis.len >= lanes::LANES);
         let line = axes.remove(long.unwrap_or(axes.len() - 1));
@@ -105,12 +138,18 @@ fn combine_pieces(walk: &Walk, pieces: std::ops::Range<usize>) {
         if let Some(addend) = walk.addend {
             addend.fold_into(piece, starts[3], strides[3], |x, addend| x + addend);
         }
-        for (index, &value) in piece.iter().enumerate() {
+        let out = (walk.out_address as *mut f32).wrapping_add(starts[0]);
+        let write = |offset: usize, value: f32| {
             // SAFETY: the offset is that of an element of the output view, which repeats no element,
             // and each piece is visited by one task.
-            let out =
-                unsafe { &mut *(walk.out_address as *mut f32).add(starts[0] + index * strides[0]) };
+            let out = unsafe { &mut *out.add(offset) };
             *out = if walk.add { *out + value } else { value };
+        };
+        match strides[0] {
+            1 => piece.iter().enumerate().for_each(|(index, &value)| write(index, value)),
+            stride => {
+                piece.iter().enumerate().for_each(|(index, &value)| write(index * stride, value))
+            }
         }
     }
 }

@@ -7,6 +7,8 @@ use std::ops::{Add, Mul, Sub};
 use multiversion::multiversion;
 
 pub const LANES: usize = 16;
+/// Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
 
 /// The instruction set that this machine's kernels run with.
 #[multiversion(targets = "simd")]
@@ -57,14 +59,16 @@ impl Lanes {
     }
 
     #[inline(always)]
-    pub fn sum(self) -> f32 {
-        let half: [f32; 8] = from_fn(|i| self.0[i] + self.0[i + 8]);
-        let quarter: [f32; 4] = from_fn(|i| half[i] + half[i + 4]);
-        (quarter[0] + quarter[2]) + (quarter[1] + quarter[3])
+    fn reduce(self, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        // Seeing this tree, the compiler would narrow the loop ahead of it to two lanes.
+        let whole = std::hint::black_box(self.0);
+        let half: [f32; 8] = from_fn(|i| combine(whole[i], whole[i + 8]));
+        let quarter: [f32; 4] = from_fn(|i| combine(half[i], half[i + 4]));
+        combine(combine(quarter[0], quarter[2]), combine(quarter[1], quarter[3]))
     }
 
     #[inline(always)]
-    fn zip(mut self, other: Self, combine: impl Fn(f32, f32) -> f32) -> Self {
+    pub fn zip(mut self, other: Self, combine: impl Fn(f32, f32) -> f32) -> Self {
         for lane in 0..LANES {
             self.0[lane] = combine(self.0[lane], other.0[lane]);
         }
@@ -107,7 +111,7 @@ pub fn sum_pairs(xs: &[f32], ys: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 
     for (x, y) in xs.iter().zip(ys) {
         sums = sums + Lanes(*x).zip(Lanes(*y), &term);
     }
-    xs_rest.iter().zip(ys_rest).fold(sums.sum(), |sum, (&x, &y)| sum + term(x, y))
+    xs_rest.iter().zip(ys_rest).fold(sums.reduce(f32::add), |sum, (&x, &y)| sum + term(x, y))
 }
 
 #[inline(always)]
@@ -120,15 +124,38 @@ pub fn dot(xs: &[f32], ys: &[f32]) -> f32 {
     sum_pairs(xs, ys, f32::mul)
 }
 
+/// Unlike `f32::max`, this is one instruction.
+#[inline(always)]
+pub fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub fn smaller(a: f32, b: f32) -> f32 {
+    if a < b { a } else { b }
+}
+
+/// The one of `start` and `xs` that `choose` prefers to all others.
+#[inline(always)]
+fn extreme(xs: &[f32], start: f32, choose: impl Fn(f32, f32) -> f32 + Copy) -> f32 {
+    let (chunks, rest) = xs.as_chunks();
+    let mut lanes = Lanes([start; LANES]);
+    for chunk in chunks {
+        lanes = lanes.zip(Lanes(*chunk), choose);
+    }
+    rest.iter().copied().fold(lanes.reduce(choose), choose)
+}
+
 #[inline(always)]
 pub fn max(xs: &[f32], floor: f32) -> f32 {
-    let larger = |a: f32, b: f32| if a > b { a } else { b };
-    let (chunks, rest) = xs.as_chunks();
-    let mut largest = Lanes([floor; LANES]);
-    for chunk in chunks {
-        largest = largest.zip(Lanes(*chunk), larger);
-    }
-    largest.0.iter().chain(rest).copied().fold(floor, larger)
+    extreme(xs, floor, larger)
+}
+
+/// The least and the largest.
+#[inline(always)]
+pub fn range(xs: &[f32]) -> [f32; 2] {
+    let first = xs.first().copied().unwrap_or_default();
+    [extreme(xs, first, smaller), max(xs, first)]
 }
 
 /// `out += factor * xs`.
@@ -143,21 +170,80 @@ pub fn add_scaled(out: &mut [f32], factor: f32, xs: &[f32]) {
     }
 }
 
-/// `e^x` for `x` up to 88, within 3e-7 of its size, without a branch.
-///
-/// Below -60 it stays at e^-60, which keeps slow subnormal numbers out of later products.
+/// An offset into a source, and its weight.
+pub type Term = (usize, f32);
+
+/// `out[i] = Σ weight * source[offset + i]`, added to what is there if `add` is set.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
-    let x = if x < -60.0 { -60.0 } else { x };
-    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
-    let twos = shifted - ROUNDER;
-    let rest = x - twos * LN_2[0] - twos * LN_2[1];
-    let mut series = 1.0 / 720.0;
-    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        series = series * rest + coefficient;
+pub fn mix(fma: Fma, out: &mut [f32], source: &[f32], terms: &[Term], add: bool) {
+    let done = mix_blocks::<{ 2 * LANES }>(fma, out, source, terms, add, 0);
+    let done = mix_blocks::<{ LANES / 2 }>(fma, out, source, terms, add, done);
+    mix_blocks::<1>(fma, out, source, terms, add, done);
+}
+
+/// Mixes the whole blocks of `N` from `first` on, each in registers, and returns where they end.
+#[inline(always)]
+fn mix_blocks<const N: usize>(
+    fma: Fma,
+    out: &mut [f32],
+    source: &[f32],
+    terms: &[Term],
+    add: bool,
+    mut first: usize,
+) -> usize {
+    for block in out[first..].as_chunks_mut::<N>().0 {
+        let mut sums = if add { *block } else { [0.0; N] };
+        for &(offset, weight) in terms {
+            let xs = &source[offset + first..][..N];
+            for lane in 0..N {
+                sums[lane] = fma.of(xs[lane], weight, sums[lane]);
+            }
+        }
+        (*block, first) = (sums, first + N);
     }
-    series * f32::from_bits((shifted.to_bits() << 23).wrapping_add(1f32.to_bits()))
+    first
+}
+
+/// Whether a multiply-add is one instruction. Where it is not, `f32::mul_add` is a slow call.
+#[derive(Clone, Copy)]
+pub struct Fma(pub bool);
+
+/// The [`Fma`] of the `#[multiversion]` function that this stands in.
+macro_rules! fma {
+    () => {
+        $crate::cpu::lanes::Fma(
+            cfg!(target_arch = "aarch64")
+                || multiversion::target::target_cfg_f!(target_feature = "fma"),
+        )
+    };
+}
+pub(super) use fma;
+
+impl Fma {
+    /// `a * b + c`.
+    #[inline(always)]
+    pub fn of(self, a: f32, b: f32, c: f32) -> f32 {
+        if self.0 { a.mul_add(b, c) } else { a * b + c }
+    }
+
+    /// The polynomial with these coefficients, the highest first.
+    #[inline(always)]
+    pub fn polynomial<const N: usize>(self, coefficients: [f32; N], x: f32) -> f32 {
+        coefficients[1..].iter().fold(coefficients[0], |sum, &next| self.of(sum, x, next))
+    }
+
+    /// `e^x` for `x` up to 88, within 3e-7 of its size, without a branch.
+    ///
+    /// Below -60 it stays at e^-60, which keeps slow subnormal numbers out of later products.
+    #[inline(always)]
+    pub fn exp(self, x: f32) -> f32 {
+        const LN_2: [f32; 2] = [0.693_359_4, -2.121_944_4e-4];
+        let x = larger(-60.0, x);
+        let shifted = self.of(x, std::f32::consts::LOG2_E, ROUNDER);
+        let twos = shifted - ROUNDER;
+        let rest = self.of(twos, -LN_2[1], self.of(twos, -LN_2[0], x));
+        let series = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+        self.polynomial(series, rest)
+            * f32::from_bits((shifted.to_bits() << 23).wrapping_add(1f32.to_bits()))
+    }
 }

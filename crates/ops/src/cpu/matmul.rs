@@ -1,146 +1,157 @@
-//! The one matrix product under linear layers, attention and convolutions.
+//! A product shared out among the threads, as tiles of its result.
 
-use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
+use candle_core::DType;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
+use rayon::prelude::*;
 
 use super::OnCpu;
-use super::memory::{shaped, shaped_mut};
+use super::epilogue::Finisher;
+use super::memory::shaped_mut;
+use super::product::{Arithmetic, Format, Multiplier, Packed, Right, piece_len};
+use crate::array::Stability;
 use crate::op::linear::Matmul;
-use crate::{Engine, Result};
+use crate::{Array, Engine, Result};
 
-/// `out = left @ right`, or with `add`, `out += left @ right`; on this thread.
-pub fn product(
-    left: ArrayView2<f32>,
-    right: ArrayView2<f32>,
-    mut out: ArrayViewMut2<f32>,
-    add: bool,
-) {
-    let ((rows, depth), cols) = (left.dim(), right.ncols());
-    assert_eq!((right.nrows(), out.dim()), (depth, (rows, cols)));
-    let (out_strides, out) = ([out.strides()[0], out.strides()[1]], out.as_mut_ptr());
-    // SAFETY: the three views are valid for these sizes and strides, and `out` is exclusive.
-    unsafe {
-        gemm::gemm(
-            rows,
-            cols,
-            depth,
-            out,
-            out_strides[1],
-            out_strides[0],
-            add,
-            left.as_ptr(),
-            left.strides()[1],
-            left.strides()[0],
-            right.as_ptr(),
-            right.strides()[1],
-            right.strides()[0],
-            1.0,
-            1.0,
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
-    }
-}
+/// A product is cut into at least this many tasks, as far as they stay efficient.
+const ENOUGH_TASKS: usize = 16;
+/// The fewest multiply-adds that are worth a task.
+const WORTH_A_TASK: usize = 1 << 20;
 
-/// A part of a product, with what its output starts from.
-struct Tile<'a> {
+#[derive(Clone, Copy)]
+struct Operands<'a> {
+    arithmetic: Arithmetic,
     left: ArrayView2<'a, f32>,
     right: ArrayView2<'a, f32>,
-    bias: Option<ArrayView1<'a, f32>>,
-    addend: Option<ArrayView2<'a, f32>>,
-    out: ArrayViewMut2<'a, f32>,
-    add: bool,
+    /// `right` in the format of the arithmetic.
+    packed: Option<&'a Array>,
 }
 
-impl Tile<'_> {
-    /// The longest side of a tile: large enough to pay for packing, small enough for the caches.
-    const SIDE: usize = 512;
-    /// A product is halved at least this often, for the threads' sake, unless it is tiny.
-    const HALVINGS: usize = 3;
-    const TINY: usize = 1 << 21;
-
-    fn compute(self, halvings: usize) {
-        let ((rows, cols), depth) = (self.out.dim(), self.left.ncols());
-        let side = rows.max(cols);
-        let is_shared_out = halvings >= Self::HALVINGS || rows * cols * depth < Self::TINY;
-        if side <= Self::SIDE && is_shared_out {
-            self.finish();
-        } else if side <= Self::SIDE && depth > 4 * side {
-            self.halve_depth(halvings + 1);
-        } else {
-            let (first, second) = self.halve(Axis(usize::from(cols > rows)));
-            rayon::join(|| first.compute(halvings + 1), || second.compute(halvings + 1));
+impl Operands<'_> {
+    /// The longest rows and columns of a tile. Each tile packs its part of the right operand, and
+    /// rounds its part of the left one, so a longer side pays for that better.
+    fn longest_sides(self) -> [usize; 2] {
+        match self.arithmetic {
+            // A left operand with dense rows is read where it lies.
+            Arithmetic::F32 if self.left.strides()[1] == 1 => [512, 128],
+            Arithmetic::F32 => [512, 256],
+            Arithmetic::Rounded(_) if self.packed.is_some() => [128, 512],
+            Arithmetic::Rounded(_) => [512, 512],
         }
     }
 
-    fn halve(self, axis: Axis) -> (Self, Self) {
-        let len = self.out.len_of(axis);
-        // Whole register tiles of every instruction set, where the length allows it.
-        let at = if len >= 128 { (len / 2).next_multiple_of(16) } else { len / 2 };
-        let (left, right, bias) = match axis {
-            Axis(0) => {
-                (self.left.split_at(axis, at), (self.right, self.right), (self.bias, self.bias))
+    /// The sides of a tile, and the number of tiles.
+    fn tiling(self, enough: usize) -> ([usize; 2], usize) {
+        let ((rows, depth), cols) = (self.left.dim(), self.right.ncols());
+        let mut longest = self.longest_sides();
+        loop {
+            let sides = [piece_len(rows, longest[0], 6), piece_len(cols, longest[1], 32)];
+            let count = rows.div_ceil(sides[0]) * cols.div_ceil(sides[1]);
+            // Small tiles are slower, so they are taken only for a first even share.
+            let shortest = if count >= 4 && count.is_multiple_of(2) { 192 } else { 64 };
+            let axis = usize::from(sides[1] > sides[0]);
+            if count >= enough
+                || sides[axis] < 2 * shortest
+                || sides[0] * sides[1] * depth < 2 * WORTH_A_TASK
+            {
+                return (sides, count);
             }
-            _ => {
-                let bias = self.bias.map(|bias| bias.split_at(Axis(0), at)).unzip();
-                ((self.left, self.left), self.right.split_at(axis, at), bias)
-            }
-        };
-        let addend = self.addend.map(|addend| addend.split_at(axis, at)).unzip();
-        let (out, add) = (self.out.split_at(axis, at), self.add);
-        (
-            Self { left: left.0, right: right.0, bias: bias.0, addend: addend.0, out: out.0, add },
-            Self { left: left.1, right: right.1, bias: bias.1, addend: addend.1, out: out.1, add },
-        )
+            longest[axis] = sides[axis].div_ceil(2);
+        }
     }
 
     /// A weight's gradient is a small matrix summed over many rows, so the sum is what gets shared.
-    fn halve_depth(mut self, halvings: usize) {
-        let at = self.left.ncols() / 2;
-        let (left, right) = (self.left.split_at(Axis(1), at), self.right.split_at(Axis(0), at));
-        let mut partial = Array2::zeros(self.out.dim());
-        let first = Tile {
-            left: left.0.reborrow(),
-            right: right.0.reborrow(),
-            bias: self.bias.map(ArrayView1::reborrow),
-            addend: self.addend.map(ArrayView2::reborrow),
-            out: self.out.view_mut(),
-            add: self.add,
-        };
-        let (left, right, out) = (left.1.reborrow(), right.1.reborrow(), partial.view_mut());
-        let second = Tile { left, right, bias: None, addend: None, out, add: false };
-        rayon::join(|| first.compute(halvings), || second.compute(halvings));
-        self.out += &partial;
+    fn compute(
+        self,
+        mut out: ArrayViewMut2<f32>,
+        add: bool,
+        enough: usize,
+        finish: Option<&Finisher>,
+    ) {
+        let ((rows, cols), depth) = (out.dim(), self.left.ncols());
+        // Only that has a transposed left operand. A photo's own sums must not depend on its batch.
+        let is_long_sum = self.left.strides()[1] != 1 && depth > 8 * rows.max(cols).max(64);
+        if !is_long_sum || self.tiling(0).1 >= enough || self.packed.is_some() {
+            return self.in_tiles(out, add, enough, finish);
+        }
+        let [first, second] = [0..depth / 2, depth / 2..depth].map(|part| Self {
+            left: self.left.slice_move(s![.., part.clone()]),
+            right: self.right.slice_move(s![part, ..]),
+            ..self
+        });
+        let mut partial = Array2::zeros(out.dim());
+        rayon::join(
+            || first.compute(out.view_mut(), add, enough / 2, None),
+            || second.compute(partial.view_mut(), false, enough / 2, None),
+        );
+        out += &partial;
+        finish.inspect(|finish| finish.apply(out, [0, 0]));
     }
 
-    fn finish(mut self) {
-        let mut started = self.add;
-        let bias = self.bias.as_ref().and_then(|bias| bias.broadcast(self.out.dim()));
-        for term in [self.addend.map(ArrayView2::reborrow), bias].into_iter().flatten() {
-            if started {
-                self.out += &term
-            } else {
-                self.out.assign(&term)
+    fn in_tiles(
+        self,
+        mut out: ArrayViewMut2<f32>,
+        add: bool,
+        enough: usize,
+        finish: Option<&Finisher>,
+    ) {
+        let ([height, width], _) = self.tiling(enough);
+        let strips = out.axis_chunks_iter_mut(Axis(0), height).into_par_iter().enumerate();
+        strips.with_max_len(1).for_each(|(row, mut strip)| {
+            let tiles = strip.axis_chunks_iter_mut(Axis(1), width).into_par_iter().enumerate();
+            tiles.with_max_len(1).for_each(|(col, mut tile)| {
+                let corner = [row * height, col * width];
+                self.multiply(tile.view_mut(), corner, add);
+                finish.inspect(|finish| finish.apply(tile, corner));
+            });
+        });
+    }
+
+    fn multiply(self, tile: ArrayViewMut2<f32>, [top, first]: [usize; 2], add: bool) {
+        let left = self.left.slice(s![top..top + tile.nrows(), ..]);
+        match (self.arithmetic, self.packed) {
+            (Arithmetic::Rounded(multiplier), Some(packed)) => {
+                multiplier.product(left, Right::Packed(Packed::new(packed, first)), tile, add)
             }
-            started = true;
+            (arithmetic, _) => arithmetic.product(
+                left,
+                self.right.slice(s![.., first..first + tile.ncols()]),
+                tile,
+                add,
+            ),
         }
-        product(self.left, self.right, self.out, started);
     }
 }
 
 impl OnCpu for Matmul<'_> {
-    fn on_cpu(mut self, _: &Engine) -> Result<()> {
-        let shape = (self.left.rows(), self.right.width());
-        let tile = Tile {
-            left: self.left.strided_matrix(),
-            right: self.right.strided_matrix(),
-            bias: self.bias.map(|bias| shaped(bias.floats(), shape.1)),
-            addend: self.addend.map(|addend| shaped(addend.floats(), shape)),
-            out: shaped_mut(self.out.array.floats_mut(), shape),
-            add: self.out.add,
+    fn on_cpu(mut self, engine: &Engine) -> Result<()> {
+        let arithmetic = if engine.is_int8() && self.right.stability == Stability::Constant {
+            Arithmetic::Rounded(Multiplier::fastest(Format::Int8))
+        } else {
+            Arithmetic::of(engine.dtype())
         };
-        tile.compute(0);
+        // Only a predictor keeps weights in the order of its products. A training pass has rows
+        // enough to pay for that each time, and more use for the memory.
+        let weights = self.right.at_most(Stability::UntilNextUpdate);
+        let is_kept = engine.keeps(&[&weights]) && weights.len() > 0;
+        let (right, packed) = match arithmetic {
+            Arithmetic::F32 if is_kept => (engine.dense(&weights, DType::F32)?, None),
+            Arithmetic::Rounded(Multiplier { format, .. }) if is_kept => {
+                let pack = || Packed::make(engine, format, weights.strided::<Ix2>());
+                (
+                    weights.clone(),
+                    Some(engine.derived(&format!("{format:?} panels"), &[&weights], pack)?),
+                )
+            }
+            _ => (weights, None),
+        };
+        let (left, right) = (self.left.strided::<Ix2>(), right.strided::<Ix2>());
+        let mut out = shaped_mut(self.out.array.floats_mut(), (left.nrows(), right.ncols()));
+        if left.is_empty() && !self.out.add {
+            out.fill(0.0);
+        }
+        let operands = Operands { arithmetic, left, right, packed: packed.as_ref() };
+        let finisher = Finisher::new(&self.epilogue, right.ncols());
+        operands.compute(out, self.out.add, ENOUGH_TASKS, Some(&finisher));
         Ok(())
     }
 }

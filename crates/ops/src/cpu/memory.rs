@@ -5,10 +5,11 @@ use std::slice;
 use bytemuck::Pod;
 use candle_core::{CpuStorage, DType, Storage, Tensor, WithDType};
 use memmap2::MmapMut;
-use ndarray::{ArrayView2, ShapeBuilder};
+use ndarray::{ArrayView, Dimension, IxDyn, ShapeBuilder};
 use rayon::prelude::*;
 
 use super::TASK;
+use super::product::{Format, Multiplier};
 use crate::backend::Backend;
 use crate::gpu::Gpu;
 use crate::pool::Allocation;
@@ -16,13 +17,20 @@ use crate::{Array, Error, PeakMemory, Result};
 
 pub(crate) struct Cpu;
 
+impl Cpu {
+    pub fn fastest_dtype() -> DType {
+        if Multiplier::fastest(Format::Bf16).gains { DType::BF16 } else { DType::F32 }
+    }
+}
+
 impl Backend for Cpu {
     fn gpu(&self) -> Option<&dyn Gpu> {
         None
     }
 
-    fn convolves_directly(&self, stride: usize, _: [usize; 2]) -> bool {
-        stride == 1
+    /// On few cells, Winograd's fourfold filters cost more than its products save.
+    fn convolves_directly(&self, stride: usize, _: [usize; 2], cells: usize) -> bool {
+        stride == 1 && cells >= 100
     }
 
     /// Anonymous pages, which cost nothing until they are touched.
@@ -56,7 +64,12 @@ impl Backend for Cpu {
     }
 
     fn facts(&self) -> Result<Vec<(&'static str, String)>> {
-        Ok(vec![("SIMD", super::lanes::instruction_set())])
+        let kernel = |format| Multiplier::fastest(format).name.into();
+        Ok(vec![
+            ("SIMD", super::lanes::instruction_set()),
+            ("bf16 products", kernel(Format::Bf16)),
+            ("int8 products", kernel(Format::Int8)),
+        ])
     }
 
     fn peak_memory(&self) -> PeakMemory {
@@ -111,11 +124,12 @@ impl Array {
         self.elements_mut()
     }
 
-    /// A matrix with any strides.
-    pub(super) fn strided_matrix(&self) -> ArrayView2<'_, f32> {
-        let (dims, strides) = (self.dims(), self.layout().stride());
-        let shape = (dims[0], dims[1]).strides((strides[0], strides[1]));
-        ArrayView2::from_shape(shape, self.span()).expect("the span holds the view")
+    /// The array with whatever strides it has.
+    pub(super) fn strided<D: Dimension>(&self) -> ArrayView<'_, f32, D> {
+        let shape = IxDyn(self.dims()).strides(IxDyn(self.layout().stride()));
+        let view =
+            ArrayView::from_shape(shape, self.span()).and_then(ArrayView::into_dimensionality);
+        view.expect("the span holds the view, and operations check their axes")
     }
 
     pub(super) fn is_bytes(&self) -> bool {
@@ -127,8 +141,8 @@ impl Array {
 pub(super) fn shaped<Shape: ShapeBuilder>(
     data: &[f32],
     shape: Shape,
-) -> ndarray::ArrayView<'_, f32, Shape::Dim> {
-    ndarray::ArrayView::from_shape(shape, data).expect("operations check their shapes")
+) -> ArrayView<'_, f32, Shape::Dim> {
+    ArrayView::from_shape(shape, data).expect("operations check their shapes")
 }
 
 /// As [`shaped`], to write to.

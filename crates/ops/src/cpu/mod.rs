@@ -1,4 +1,5 @@
-//! The kernels on the CPU: f32, threaded by rayon, with SIMD chosen at run time.
+//! The kernels on the CPU: threaded by rayon, with SIMD chosen at run time. Arrays are f32 at any
+//! precision; only the operands of products are rounded.
 //!
 //! Work is cut into pieces by shape alone, and partial sums are added in order, so no result
 //! depends on the number of threads.
@@ -10,14 +11,17 @@ mod deformable;
 mod depthwise;
 mod dropout;
 mod elementwise;
+mod epilogue;
 mod gelu;
 mod lanes;
 mod layer_norm;
 mod loss;
 mod matmul;
 mod memory;
+mod product;
 mod resample;
 mod rotary;
+mod rows;
 mod windows;
 mod winograd;
 

@@ -5,12 +5,9 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::OnCpu;
-use super::lanes::{LANES, Lanes};
+use super::lanes::{Term, fma, mix};
 use crate::op::resample::Resample;
 use crate::{Array, Engine, Result};
-
-/// An offset into the source, and its weight.
-type Term = (usize, f32);
 
 /// The terms of each of a table's `count` outputs, with each index turned into an offset.
 fn read_table(table: &Array, count: usize, offset: impl Fn(usize) -> usize) -> Vec<Vec<Term>> {
@@ -20,25 +17,6 @@ fn read_table(table: &Array, count: usize, offset: impl Fn(usize) -> usize) -> V
         terms.as_chunks().0[ends[0] as usize..ends[1] as usize].iter().map(term).collect()
     };
     starts.windows(2).map(line).collect()
-}
-
-/// `out[i] = Σ weight * source[offset + i]`, added to what is there if `add` is set.
-#[inline(always)]
-fn mix(out: &mut [f32], source: &[f32], terms: &[Term], add: bool) {
-    let (blocks, rest) = out.as_chunks_mut::<LANES>();
-    for (index, block) in blocks.iter_mut().enumerate() {
-        let mut sum = if add { Lanes(*block) } else { Lanes::ZERO };
-        for &(offset, weight) in terms {
-            sum = sum + Lanes::load(&source[offset + index * LANES..][..LANES]) * weight;
-        }
-        *block = sum.0;
-    }
-    for (index, out) in (blocks.len() * LANES..).zip(rest) {
-        let start = if add { *out } else { 0.0 };
-        *out = terms
-            .iter()
-            .fold(start, |sum, &(offset, weight)| sum + source[offset + index] * weight);
-    }
 }
 
 struct Plan {
@@ -83,14 +61,20 @@ fn resample_row(plan: &Plan, sample: &[f32], row: usize, line: &mut [f32], out: 
         // A row of sub-cells is broken at each cell; a plain row is one run.
         let run = if xs_taps == 1 { line.len() } else { xs_taps * width };
         for (cell, part) in line.chunks_exact_mut(run).enumerate() {
-            mix(part, &sample[cell * run * xs_taps..], &plan.rows[row * out_taps + sub_row], false);
+            mix(
+                fma!(),
+                part,
+                &sample[cell * run * xs_taps..],
+                &plan.rows[row * out_taps + sub_row],
+                false,
+            );
         }
         for (cell, cols) in
             out.chunks_exact_mut(out_taps * out_taps * width).zip(plan.cols.chunks_exact(out_taps))
         {
             for (out, terms) in cell[sub_row * out_taps * width..].chunks_exact_mut(width).zip(cols)
             {
-                mix(out, line, terms, plan.add);
+                mix(fma!(), out, line, terms, plan.add);
             }
         }
     }

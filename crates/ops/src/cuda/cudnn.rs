@@ -51,7 +51,7 @@ impl Cudnn {
         convolution: Convolution,
         engine: &Engine,
     ) -> Result<()> {
-        let Convolution { pass, stride, input, filter, output } = convolution;
+        let Convolution { pass, stride, input, filter, output, .. } = convolution;
         let key = (
             pass,
             stride,

@@ -184,7 +184,7 @@ impl Backend for Cuda {
     }
 
     /// cuDNN's fast kernels need whole 16-byte pieces of channels.
-    fn convolves_directly(&self, _: usize, channels: [usize; 2]) -> bool {
+    fn convolves_directly(&self, _: usize, channels: [usize; 2], _: usize) -> bool {
         cfg!(feature = "cudnn") && channels.iter().all(|count| count.is_multiple_of(8))
     }
 

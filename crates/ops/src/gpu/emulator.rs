@@ -37,7 +37,7 @@ impl Backend for Emulator {
         Some(self)
     }
 
-    fn convolves_directly(&self, _: usize, _: [usize; 2]) -> bool {
+    fn convolves_directly(&self, _: usize, _: [usize; 2], _: usize) -> bool {
         false
     }
 

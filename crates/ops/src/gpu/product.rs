@@ -2,8 +2,9 @@
 
 use super::{Gpu, OnGpu};
 use crate::op::elementwise::Combine;
+use crate::op::epilogue::Epilogue;
 use crate::op::linear::Matmul;
-use crate::{Array, Engine, Result};
+use crate::{Array, Engine, Error, Result};
 
 /// `out = left @ right + bias + addend`, for one matrix or each of a stack.
 pub struct Product {
@@ -67,7 +68,11 @@ impl Product {
 
 impl OnGpu for Matmul<'_> {
     fn on_gpu(self, gpu: &dyn Gpu, engine: &Engine) -> Result<()> {
-        let Self { left, right, bias, addend, out } = self;
+        let Self { left, right, epilogue, out } = self;
+        let Epilogue { gain: None, bias, activation: None, addend } = &epilogue else {
+            return Err(Error::Unsupported("a GPU fuses only a bias and an addend".into()));
+        };
+        let (bias, addend) = (bias.as_ref(), addend.as_ref());
         let (plain, sum) = (Product::new(left, right, &out.array)?, out.array.clone());
         // cuBLASLt adds a bias only to matrices of whole 16-byte pieces. Otherwise the sum starts from it.
         let is_round = |bias: &Array| {

@@ -82,7 +82,7 @@ pub fn relative_attention(cx: &Context, qkv: &Value, table: &Value, grid: Grid) 
 fn attend(cx: &Context, qkv: &Value, heads: usize, table: Option<(&Value, Grid)>) -> Result<Value> {
     let offsets =
         table.map(|(table, grid)| cx.dense(table, DType::F32).map(|table| Offsets { table, grid }));
-    let (engine, dtype) = (&cx.engine, cx.engine.dtype());
+    let (engine, dtype) = (&cx.engine, cx.engine.storage());
     let [batch, tokens, packed] = qkv.array.axes("self-attention")?;
     let head_width = packed.checked_div(3 * heads).unwrap_or(0);
     let forward = Attended {

@@ -2,6 +2,7 @@
 
 use candle_core::DType;
 
+use super::epilogue::Activation;
 use crate::backend::Kernel;
 use crate::{Array, Context, Engine, Init, Param, ParamBuilder, Result, Value};
 
@@ -89,6 +90,13 @@ impl BatchNorm {
         self.normalise(cx, xs, true)
     }
 
+    /// The norm and ReLU as the end of a layer of `width` outputs, if this pass allows that.
+    pub(crate) fn fused_with_relu(&self, cx: &Context, width: usize) -> Option<Activation> {
+        let arrays = [&self.running_mean, &self.running_variance, &self.weight, &self.bias];
+        (cx.may_fuse() && !cx.is_training() && self.weight.dims() == [width])
+            .then(|| Activation::NormRelu(arrays.map(|param| param.array.clone()).into()))
+    }
+
     fn normalise(&self, cx: &Context, xs: &Value, relu: bool) -> Result<Value> {
         let width = [xs.array.width()];
         self.weight.array.expect_dims("a batch norm's weight", &width)?;
@@ -115,7 +123,7 @@ impl BatchNorm {
         let forward = {
             let norm = norm.clone();
             move |engine: &Engine| {
-                let out = engine.empty(norm.xs.dims(), engine.dtype())?;
+                let out = engine.empty(norm.xs.dims(), engine.storage())?;
                 engine.run(NormaliseChannels { norm: &norm, out: out.clone() })?;
                 Ok(out)
             }

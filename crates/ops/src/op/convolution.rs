@@ -3,11 +3,12 @@
 use candle_core::DType;
 
 use super::dilated::sum_taps;
+use super::epilogue::{Activation, Epilogue};
 use super::linear::{Finish, Matmul, linear};
 use super::resample::add_taps;
 use crate::array::Target;
 use crate::backend::Kernel;
-use crate::{Array, Context, Engine, Grid, Init, Param, ParamBuilder, Result, Value};
+use crate::{Array, BatchNorm, Context, Engine, Grid, Init, Param, ParamBuilder, Result, Value};
 
 /// Which of a convolution's three arrays is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +28,8 @@ pub(crate) struct Convolution {
     pub filter: Array,
     /// (batch, rows / stride, columns / stride, outputs), or its gradient.
     pub output: Array,
+    /// Of the output; empty in the other passes, and on a device that does not fuse.
+    pub epilogue: Epilogue,
 }
 
 /// Copies each 3x3 window of `map` into a row of `windows`: (batch, rows, columns, 9 channels).
@@ -55,14 +58,16 @@ impl Convolution {
     fn run(self, engine: &Engine) -> Result<()> {
         let Self { stride, input, filter, output, .. } = &self;
         let (stride, inputs, outputs) = (*stride, input.width(), output.width());
-        if engine.backend.convolves_directly(stride, [inputs, outputs]) {
+        let cells = output.dims()[1] * output.dims()[2];
+        if engine.backend.convolves_directly(stride, [inputs, outputs], cells) {
             return engine.run(self);
         }
         let (filter, output) = (filter.reshape(&[outputs, 9 * inputs])?, output.matrix()?);
         let windows = engine.empty(&[output.rows(), 9 * inputs], input.dtype())?;
         let unfold = || engine.run(Unfold { map: input, stride, windows: windows.clone() });
         let product = |left: &Array, right: &Array, out: &Array| {
-            engine.run(Matmul::new(left, right, Target::overwrite(out))?)
+            let (epilogue, out) = (self.epilogue.clone(), Target::overwrite(out));
+            engine.run(Matmul { left, right, epilogue, out })
         };
         match self.pass {
             Pass::Output => {
@@ -94,7 +99,15 @@ impl Conv3x3 {
 
     /// (batch, rows, columns, inputs) to (batch, rows / stride, columns / stride, outputs).
     pub fn forward(&self, cx: &Context, xs: &Value) -> Result<Value> {
-        convolve(cx, xs, &self.weight, self.stride)
+        convolve(cx, xs, &self.weight, self.stride, None)
+    }
+
+    /// The convolution, then `norm` and ReLU.
+    pub fn forward_norm_relu(&self, cx: &Context, xs: &Value, norm: &BatchNorm) -> Result<Value> {
+        match norm.fused_with_relu(cx, self.weight.dims()[0]) {
+            None => norm.forward_relu(cx, &self.forward(cx, xs)?),
+            fused => convolve(cx, xs, &self.weight, self.stride, fused),
+        }
     }
 
     /// The convolution at stride 1, with its taps `dilation` cells apart and as much padding.
@@ -114,7 +127,7 @@ impl Conv3x3 {
             return Err(self.weight.array.misfit("a convolution of a pyramid", expected));
         }
         let mut start = first.array.width();
-        let mut sum = convolve(cx, first, &self.weight.narrow(1, 0, start)?, 1)?;
+        let mut sum = convolve(cx, first, &self.weight.narrow(1, 0, start)?, 1, None)?;
         for map in coarser {
             let by_tap = self.weight.narrow(1, start, map.array.width())?.permute(&[2, 3, 0, 1])?;
             sum = add_taps(cx, sum, &linear(cx, map, &by_tap, None, Finish::Plain)?)?;
@@ -124,8 +137,14 @@ impl Conv3x3 {
     }
 }
 
-fn convolve(cx: &Context, xs: &Value, weight: &Value, stride: usize) -> Result<Value> {
-    let (engine, dtype) = (&cx.engine, cx.engine.dtype());
+fn convolve(
+    cx: &Context,
+    xs: &Value,
+    weight: &Value,
+    stride: usize,
+    activation: Option<Activation>,
+) -> Result<Value> {
+    let (engine, dtype) = (&cx.engine, cx.engine.storage());
     let [batch, rows, cols, inputs] = xs.array.axes("a convolution")?;
     let outputs = weight.dims()[0];
     weight.array.expect_dims("a convolution's weight", &[outputs, inputs, 3, 3])?;
@@ -135,7 +154,8 @@ fn convolve(cx: &Context, xs: &Value, weight: &Value, stride: usize) -> Result<V
     let (input, filter) = (cx.dense(xs, dtype)?, cx.dense(&weight, dtype)?);
     let (saved_input, saved_filter) = (cx.save(xs, &input), cx.save(&weight, &filter));
     let output = engine.empty(&[batch, grid.rows, grid.cols, outputs], dtype)?;
-    Convolution { pass: Pass::Output, stride, input, filter, output: output.clone() }
+    let epilogue = Epilogue { activation, ..Epilogue::default() };
+    Convolution { pass: Pass::Output, stride, input, filter, output: output.clone(), epilogue }
         .run(engine)?;
 
     let links = [cx.link(xs), cx.link(&weight)];
@@ -143,7 +163,8 @@ fn convolve(cx: &Context, xs: &Value, weight: &Value, stride: usize) -> Result<V
         let engine = all.engine.clone();
         let output = engine.dense(&gradient, dtype)?;
         let run = |pass, input, filter| {
-            Convolution { pass, stride, input, filter, output: output.clone() }.run(&engine)
+            let (output, epilogue) = (output.clone(), Epilogue::default());
+            Convolution { pass, stride, input, filter, output, epilogue }.run(&engine)
         };
         if to_weight.is_some() {
             let filter = engine.empty(&[outputs, 3, 3, inputs], DType::F32)?;

@@ -53,7 +53,11 @@ impl Kernel for DeformableBackward<'_> {}
 /// The number of tokens in a sequence of maps, which `array` (batch, tokens, width) must have.
 pub(crate) fn expect_levels(operation: &'static str, array: &Array, grids: &[Grid]) -> Result<()> {
     let [_, tokens, _] = array.axes(operation)?;
-    if grids.len() <= MAX_LEVELS && tokens == grids.iter().map(|grid| grid.cells()).sum::<usize>() {
+    let cells = || grids.iter().map(|grid| grid.cells());
+    if grids.len() <= MAX_LEVELS
+        && cells().all(|count| count > 0)
+        && tokens == cells().sum::<usize>()
+    {
         return Ok(());
     }
     Err(array.misfit(operation, format!("the cells of at most {MAX_LEVELS} maps, here {grids:?}")))
@@ -76,21 +80,21 @@ pub fn deformable_sample(
     expect_levels(NAME, &controls.array, &sampling.queries)?;
     let ([batch, _, width], queries) = (values.array.axes(NAME)?, controls.dims()[1]);
     controls.array.expect_dims(NAME, &[batch, queries, 3 * sampling.heads * sampling.samples()])?;
-    if !width.is_multiple_of(sampling.heads) || sampling.samples() > MAX_SAMPLES {
-        let expected = format!("whole heads of at most {MAX_SAMPLES} samples in {sampling:?}");
+    if !width.is_multiple_of(sampling.heads) || !(1..=MAX_SAMPLES).contains(&sampling.samples()) {
+        let expected = format!("whole heads of 1 to {MAX_SAMPLES} samples in {sampling:?}");
         return Err(values.array.misfit(NAME, expected));
     }
 
     let links = [cx.link(values), cx.link(controls)];
     let (values, controls) =
-        (cx.dense(values, cx.engine.dtype())?, cx.dense(controls, DType::F32)?);
-    let output = cx.engine.empty(&[batch, queries, width], cx.engine.dtype())?;
+        (cx.dense(values, cx.engine.storage())?, cx.dense(controls, DType::F32)?);
+    let output = cx.engine.empty(&[batch, queries, width], cx.engine.storage())?;
     let out = output.clone();
     cx.engine.run(Deformable { sampling: &sampling, values: &values, controls: &controls, out })?;
 
     Ok(cx.record(output, links, move |gradient, [values_link, controls_link], all| {
         let to_values = all.engine.zeros(values.dims(), DType::F32)?;
-        let to_controls = all.engine.empty(controls.dims(), all.engine.dtype())?;
+        let to_controls = all.engine.empty(controls.dims(), all.engine.storage())?;
         all.engine.run(DeformableBackward {
             sampling: &sampling,
             values: &values,

@@ -68,7 +68,7 @@ impl Depthwise3x3 {
         expect_levels("a depthwise convolution", &xs.array, grids)?;
         let weight = self.weight.reshape(&[xs.array.width(), 9])?.permute(&[1, 0])?;
         let links = [Some(xs), Some(&weight), self.bias.as_deref()].map(|value| cx.link(value?));
-        let (xs, taps) = (cx.dense(xs, cx.engine.dtype())?, cx.dense(&weight, DType::F32)?);
+        let (xs, taps) = (cx.dense(xs, cx.engine.storage())?, cx.dense(&weight, DType::F32)?);
         let output = cx.engine.empty(xs.dims(), xs.dtype())?;
         let (bias, out) = (self.bias.as_ref().map(|bias| &bias.array), output.clone());
         cx.engine.run(Depthwise { xs: &xs, grids, taps: &taps, bias, flipped: false, out })?;

@@ -3,8 +3,6 @@
 
 use candle_core::DType;
 
-use super::elementwise::Combine;
-use crate::array::Target;
 use crate::backend::Kernel;
 use crate::{Array, Context, Engine, Result, Value};
 
@@ -56,13 +54,7 @@ pub fn drop_channels(cx: &Context, xs: &Value, rate: f32) -> Result<Value> {
     let Some(keep) = keep_mask(cx, rate, xs.dims(), xs.array.width())? else {
         return Ok(xs.clone());
     };
-    let keep = keep.broadcast(xs.dims())?;
-    let masked = move |engine: &Engine, xs: &Array| {
-        let result = engine.empty(xs.dims(), xs.dtype())?;
-        let out = Target::overwrite(&result);
-        engine.run(Combine { xs, factor: Some(&keep), addend: None, out })?;
-        Ok(result)
-    };
+    let masked = move |engine: &Engine, xs: &Array| engine.scaled(xs, &keep, xs.dtype());
     let backward = masked.clone();
     let output = masked(&cx.engine, &xs.array)?;
     let output = cx.record(output, [cx.link(xs)], move |gradient, [link], all| {

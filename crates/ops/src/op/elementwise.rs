@@ -81,9 +81,7 @@ pub fn add(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
 /// `xs * ys` in the type of `xs`, with `ys` broadcast to its shape.
 pub fn multiply(cx: &Context, xs: &Value, ys: &Value) -> Result<Value> {
     let ys = ys.broadcast(xs.dims())?;
-    let product = cx.engine.empty(xs.dims(), xs.array.dtype())?;
-    let out = Target::overwrite(&product);
-    cx.engine.run(Combine { xs: &xs.array, factor: Some(&ys.array), addend: None, out })?;
+    let product = cx.engine.scaled(&xs.array, &ys.array, xs.array.dtype())?;
 
     let links = [cx.link(xs), cx.link(&ys)];
     let others = [links[0].as_ref().map(|_| ys.array), links[1].as_ref().map(|_| xs.array.clone())];
@@ -142,22 +140,32 @@ pub fn scale_and_shift(cx: &Context, xs: &Value, scale: &[f32], shift: &[f32]) -
 
 /// Joins values along one axis, in f32.
 pub fn concat<const N: usize>(cx: &Context, parts: [&Value; N], axis: usize) -> Result<Value> {
-    if N == 0 || parts.iter().any(|part| axis >= part.dims().len()) {
+    concat_all(cx, parts, axis)
+}
+
+pub(crate) fn concat_all<'a>(
+    cx: &Context,
+    parts: impl IntoIterator<Item = &'a Value>,
+    axis: usize,
+) -> Result<Value> {
+    let parts: Vec<&Value> = parts.into_iter().collect();
+    if parts.is_empty() || parts.iter().any(|part| axis >= part.dims().len()) {
         return Err(Error::Unsupported(format!("cannot join {parts:?} along axis {axis}")));
     }
     let mut dims = parts[0].dims().to_vec();
     dims[axis] = 0;
-    let spans = parts.map(|part| {
-        let start = dims[axis];
+    let mut spans = Vec::new();
+    for part in &parts {
+        spans.push((dims[axis], part.dims()[axis]));
         dims[axis] += part.dims()[axis];
-        (start, part.dims()[axis])
-    });
+    }
     let joined = cx.engine.empty(&dims, DType::F32)?;
-    for (part, (start, len)) in parts.iter().zip(spans) {
+    for (part, &(start, len)) in parts.iter().zip(&spans) {
         let out = Target::overwrite(&joined.narrow(axis, start, len)?);
         cx.engine.run(Combine::copy(&part.array, out))?;
     }
-    Ok(cx.record(joined, parts.map(|part| cx.link(part)), move |gradient, links, all| {
+    let links: Vec<_> = parts.iter().map(|part| cx.link(part)).collect();
+    Ok(cx.record(joined, links, move |gradient, links, all| {
         for (link, (start, len)) in links.into_iter().zip(spans) {
             let part = gradient.narrow(axis, start, len)?;
             all.write(link, |engine, out| engine.run(Combine::copy(&part, out)))?;

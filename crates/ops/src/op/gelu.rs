@@ -19,7 +19,7 @@ impl Kernel for GeluBackward<'_> {}
 
 /// GELU of each element.
 pub fn gelu(cx: &Context, xs: &Value) -> Result<Value> {
-    let input = cx.dense(xs, cx.engine.dtype())?;
+    let input = cx.dense(xs, cx.engine.storage())?;
     let forward = {
         let xs = input.clone();
         move |engine: &Engine| {

@@ -57,7 +57,7 @@ impl LayerNorm {
         let forward = {
             let norm = norm.clone();
             move |engine: &Engine| {
-                let out = engine.empty(norm.xs.dims(), engine.dtype())?;
+                let out = engine.empty(norm.xs.dims(), engine.storage())?;
                 engine.run(NormaliseRows { norm: &norm, out: out.clone() })?;
                 Ok(out)
             }

@@ -2,27 +2,26 @@
 
 use candle_core::DType;
 
-use super::dropout::keep_mask;
 use super::elementwise::{ColumnSum, Combine, concat, multiply};
+use super::epilogue::{Activation, Epilogue};
 use super::resample::add_resized;
-use crate::array::Target;
+use crate::array::{Stability, Target};
 use crate::backend::Kernel;
 use crate::context::Saved;
-use crate::{Array, Context, Init, Param, ParamBuilder, Result, Value};
+use crate::{Array, BatchNorm, Context, Init, Param, ParamBuilder, Result, Value, gelu};
 
-/// `out = left @ right + bias + addend`. Each matrix is dense, or the transpose of a dense one;
-/// `bias` and `addend` have the output's type.
+/// `out = epilogue(left @ right)`. Each matrix is dense, or the transpose of a dense one; the
+/// epilogue's arrays have the output's type.
 pub(crate) struct Matmul<'a> {
     pub left: &'a Array,
     pub right: &'a Array,
-    pub bias: Option<&'a Array>,
-    pub addend: Option<&'a Array>,
+    pub epilogue: Epilogue,
     pub out: Target,
 }
 
 impl<'a> Matmul<'a> {
     pub fn new(left: &'a Array, right: &'a Array, out: Target) -> Result<Self> {
-        Ok(Self { left, right, bias: None, addend: None, out: out.matrix()? })
+        Ok(Self { left, right, epilogue: Epilogue::default(), out: out.matrix()? })
     }
 }
 
@@ -88,6 +87,24 @@ impl Linear {
         linear(cx, xs, &self.matrix()?, bias, Finish::Plain)
     }
 
+    /// The layer, then GELU.
+    pub fn forward_gelu(&self, cx: &Context, xs: &Value) -> Result<Value> {
+        if !cx.may_fuse() {
+            return gelu(cx, &self.forward(cx, xs)?);
+        }
+        linear(cx, xs, &self.matrix()?, self.bias.as_deref(), Finish::Fused(Activation::Gelu))
+    }
+
+    /// The layer, then `norm` and ReLU.
+    pub fn forward_norm_relu(&self, cx: &Context, xs: &Value, norm: &BatchNorm) -> Result<Value> {
+        match norm.fused_with_relu(cx, self.weight.dims()[0]) {
+            Some(fused) => {
+                linear(cx, xs, &self.matrix()?, self.bias.as_deref(), Finish::Fused(fused))
+            }
+            None => norm.forward_relu(cx, &self.forward(cx, xs)?),
+        }
+    }
+
     /// The layer on the map `first` joined with each of `coarser` resized to its grid. Each map is
     /// mixed at its own resolution, which gives the same.
     pub fn forward_pyramid(&self, cx: &Context, first: &Value, coarser: &[Value]) -> Result<Value> {
@@ -101,28 +118,43 @@ impl Linear {
         coarser.iter().try_fold(sum, |sum, map| add_resized(cx, sum, &mix(map, None)?))
     }
 
-    /// `stream + drop(gain * self(xs))`: the end of a residual branch, in f32.
-    ///
-    /// `gain` has one number for each output and is folded into the weights. In training, each
-    /// sample loses the whole branch with probability `drop_rate`.
+    /// `stream + gain * self(xs)`, in f32. `gain` has one number for each output.
     pub fn add_to(
         &self,
         cx: &Context,
         stream: &Value,
         xs: &Value,
         gain: Option<&Value>,
-        drop_rate: f32,
+    ) -> Result<Value> {
+        self.add_kept(cx, stream, xs, gain, None)
+    }
+
+    /// As [`add_to`](Self::add_to), with each sample's term scaled by `keep`.
+    pub(crate) fn add_kept(
+        &self,
+        cx: &Context,
+        stream: &Value,
+        xs: &Value,
+        gain: Option<&Value>,
+        keep: Option<Array>,
     ) -> Result<Value> {
         let (mut weight, mut bias) = (self.matrix()?, self.bias.as_deref().cloned());
+        let mut late_gain = None;
         if let Some(gain) = gain {
             let scaled = |part: &Value, gain: &Value| {
                 cx.derived("scaled", &[part, gain], || multiply(cx, part, gain))
             };
-            weight = scaled(&weight, &gain.reshape(&[gain.array.len(), 1])?)?;
+            let column = gain.reshape(&[weight.dims()[0], 1])?;
+            let is_frozen = |part: &Value| part.array.stability == Stability::Constant;
+            // Folding it into frozen weights would take a second copy of them.
+            if cx.engine.backend.fuses() && is_frozen(gain) && is_frozen(&weight) {
+                late_gain = Some(cx.dense(gain, DType::F32)?);
+            } else {
+                weight = scaled(&weight, &column)?;
+            }
             bias = bias.map(|bias| scaled(&bias, gain)).transpose()?;
         }
-        let keep = keep_mask(cx, drop_rate, xs.dims(), 1)?;
-        linear(cx, xs, &weight, bias.as_ref(), Finish::Residual { stream, keep })
+        linear(cx, xs, &weight, bias.as_ref(), Finish::Residual { stream, gain: late_gain, keep })
     }
 
     /// The outputs of two layers side by side, from one product, in f32.
@@ -153,8 +185,11 @@ pub(crate) enum Finish<'a> {
     Plain,
     /// It is f32.
     Exact,
-    /// It is scaled by `keep`, if given, and added to an f32 stream.
-    Residual { stream: &'a Value, keep: Option<Array> },
+    /// It passes through an activation, in a pass that [may fuse](Context::may_fuse).
+    Fused(Activation),
+    /// It is scaled by `gain` ahead of a bias that takes no gradient, then by `keep`, and added to an
+    /// f32 stream.
+    Residual { stream: &'a Value, gain: Option<Array>, keep: Option<Array> },
 }
 
 /// The product of `xs` (..., inputs) with `weight`, whose last axis is the inputs and whose other
@@ -166,7 +201,7 @@ pub(crate) fn linear(
     bias: Option<&Value>,
     finish: Finish,
 ) -> Result<Value> {
-    let (engine, dtype) = (&cx.engine, cx.engine.dtype());
+    let (engine, dtype) = (&cx.engine, cx.engine.storage());
     let (inputs, outputs) = (weight.array.width(), weight.array.rows());
     if xs.array.width() != inputs || xs.dims().is_empty() {
         return Err(xs.array.misfit("a linear layer", format!("{inputs} channels")));
@@ -182,27 +217,33 @@ pub(crate) fn linear(
     let weights = if is_packed { weight.array.clone() } else { cx.dense(weight, dtype)? };
     let as_matrix = move |array: Array| if is_packed { Ok(array) } else { array.matrix() };
 
-    let (stream, keep) = match &finish {
-        Finish::Residual { stream, keep } => (Some(*stream), keep.clone()),
-        _ => (None, None),
+    let is_plain = matches!(finish, Finish::Plain);
+    let (stream, gain, keep, activation) = match finish {
+        Finish::Residual { stream, gain, keep } => (Some(stream), gain, keep, None),
+        Finish::Fused(activation) => (None, None, None, Some(activation)),
+        Finish::Plain | Finish::Exact => (None, None, None, None),
     };
     let addend = stream.map(|stream| cx.dense(stream, DType::F32)).transpose()?;
     addend.iter().try_for_each(|addend| addend.expect_dims("a residual stream", &dims))?;
-    let keep = keep.map(|keep| keep.broadcast(&dims)).transpose()?;
 
-    let is_rounded = matches!(finish, Finish::Plain) || keep.is_some();
-    let mut result = engine.empty(&dims, if is_rounded { dtype } else { DType::F32 })?;
+    let mut result =
+        engine.empty(&dims, if is_plain || keep.is_some() { dtype } else { DType::F32 })?;
+    let epilogue = Epilogue {
+        gain: gain.clone(),
+        bias: bias.map(|bias| cx.dense(bias, result.dtype())).transpose()?,
+        activation,
+        addend: addend.as_ref().filter(|_| keep.is_none()).map(Array::matrix).transpose()?,
+    };
     engine.run(Matmul {
         left: &operand.matrix()?,
         right: &as_matrix(weights.clone())?.transposed()?,
-        bias: bias.map(|bias| cx.dense(bias, result.dtype())).transpose()?.as_ref(),
-        addend: addend.as_ref().filter(|_| keep.is_none()).map(Array::matrix).transpose()?.as_ref(),
+        epilogue,
         out: Target::overwrite(&result.matrix()?),
     })?;
     if let Some(keep) = &keep {
         let branch = std::mem::replace(&mut result, engine.empty(&dims, DType::F32)?);
-        let out = Target::overwrite(&result);
-        engine.run(Combine { xs: &branch, factor: Some(keep), addend: addend.as_ref(), out })?;
+        let (keep, out) = (keep.broadcast(&dims)?, Target::overwrite(&result));
+        engine.run(Combine { xs: &branch, factor: Some(&keep), addend: addend.as_ref(), out })?;
     }
 
     let links = [Some(xs), Some(weight), bias, stream].map(|value| cx.link(value?));
@@ -211,13 +252,15 @@ pub(crate) fn linear(
     let saved_weight = if is_packed { Saved::as_it_is(weights) } else { cx.save(weight, &weights) };
     Ok(cx.record(result, links, move |gradient, [to_xs, to_weight, to_bias, to_stream], all| {
         let engine = all.engine.clone();
-        let branch = match &keep {
-            Some(keep) => {
-                let branch = engine.empty(gradient.dims(), dtype)?;
-                let out = Target::overwrite(&branch);
-                engine.run(Combine { xs: &gradient, factor: Some(keep), addend: None, out })?;
-                branch.matrix()?
+        let factor = match (gain, keep) {
+            (Some(gain), Some(keep)) => {
+                let dims = [&keep.dims()[..keep.dims().len() - 1], &[outputs]].concat();
+                Some(engine.scaled(&keep.broadcast(&dims)?, &gain, DType::F32)?)
             }
+            (gain, keep) => gain.or(keep),
+        };
+        let branch = match &factor {
+            Some(factor) => engine.scaled(&gradient, factor, dtype)?.matrix()?,
             None => engine.dense(&gradient, dtype)?.matrix()?,
         };
         if let Some(sum) = all.sum(to_bias)? {

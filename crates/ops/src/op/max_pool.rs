@@ -23,7 +23,7 @@ impl Kernel for MaxPoolBackward<'_> {}
 
 /// Halves a map's rows and columns, rounding up. The padding is never the maximum.
 pub fn max_pool(cx: &Context, xs: &Value) -> Result<Value> {
-    let dtype = cx.engine.dtype();
+    let dtype = cx.engine.storage();
     let dims @ [batch, rows, cols, width] = xs.array.axes("a max-pool")?;
     let grid = Grid::new(rows, cols).strided(2);
     let output = cx.engine.empty(&[batch, grid.rows, grid.cols, width], dtype)?;

@@ -22,6 +22,14 @@ const fn case(
     Case { name, inputs, training: true, build }
 }
 
+const fn at_rest(
+    name: &'static str,
+    inputs: &'static [&'static [usize]],
+    build: fn(&ParamBuilder) -> Operation,
+) -> Case {
+    Case { name, inputs, training: false, build }
+}
+
 pub const PYRAMID: [Grid; 3] = [Grid::new(4, 6), Grid::new(2, 3), Grid::new(1, 2)];
 pub const DROP_RATE: f32 = 0.4;
 pub const STRETCH: f32 = 1.371;
@@ -36,6 +44,7 @@ pub const CASES: &[Case] = &[
     }),
     case("linear, odd", &[&[2, 7, 5]], |vb| dense_layer(5, 3, vb)),
     case("linear, long", &[&[2, 700, 40]], |vb| dense_layer(40, 72, vb)),
+    case("linear, deep", &[&[1, 5, 1100]], |vb| dense_layer(1100, 3, vb)),
     case("linear, wide", &[&[1, 9, 24]], |vb| dense_layer(24, 600, vb)),
     case("linear, one output", &[&[2, 40, 64]], |vb| dense_layer(64, 1, vb)),
     case("linear, frozen", &[&[2, 7, 16]], |vb| dense_layer(16, 24, &vb.frozen(true))),
@@ -43,8 +52,16 @@ pub const CASES: &[Case] = &[
         let (first, second) = (Linear::new(8, 16, &vb.pp("a")), Linear::new(8, 8, &vb.pp("b")));
         Box::new(move |cx, xs| first.forward_beside(cx, &second, &xs[0]))
     }),
-    case("residual branch, kept", &[&[3, 5, 8], &[3, 5, 16]], |vb| branch(0.0, vb)),
-    case("residual branch, dropped", &[&[3, 5, 8], &[3, 5, 16]], |vb| branch(DROP_RATE, vb)),
+    case("residual branch, kept", &[&[3, 5, 16]], |vb| branch(0.0, vb)),
+    case("residual branch, dropped", &[&[3, 5, 16]], |vb| branch(DROP_RATE, vb)),
+    case("residual branch, frozen and kept", &[&[3, 5, 16]], |vb| branch(0.0, &vb.frozen(true))),
+    case("residual branch, frozen and dropped", &[&[3, 5, 16]], |vb| {
+        branch(DROP_RATE, &vb.frozen(true))
+    }),
+    case("linear into GELU", &[&[1, 7, 24]], |vb| {
+        let layer = Linear::new(24, 600, vb);
+        Box::new(move |cx, xs| layer.forward_gelu(cx, &xs[0]))
+    }),
     case("gelu, odd", &[&[3, 37]], |_| Box::new(|cx, xs| gelu(cx, &xs[0]))),
     case("gelu, round", &[&[3, 64]], |_| Box::new(|cx, xs| gelu(cx, &xs[0]))),
     case("layer norm, odd", &[&[2, 5, 19]], |vb| layer_norm(19, vb)),
@@ -85,8 +102,9 @@ pub const CASES: &[Case] = &[
     }),
     case("depthwise, odd", &[&[2, 32, 5]], |vb| depthwise(5, vb)),
     case("depthwise, round", &[&[2, 32, 48]], |vb| depthwise(48, vb)),
-    case("convolution, odd", &[&[2, 7, 5, 3]], |vb| convolution(3, 19, 1, vb)),
-    case("convolution, round", &[&[2, 8, 12, 32]], |vb| convolution(32, 64, 1, vb)),
+    case("convolution, odd", &[&[2, 9, 13, 3]], |vb| convolution(3, 19, 1, vb)),
+    case("convolution, few cells", &[&[2, 3, 2, 9]], |vb| convolution(9, 19, 1, vb)),
+    case("convolution, round", &[&[2, 8, 16, 32]], |vb| convolution(32, 64, 1, vb)),
     case("convolution, many tiles", &[&[3, 53, 58, 2]], |vb| convolution(2, 3, 1, vb)),
     case("strided convolution, odd", &[&[2, 7, 6, 3]], |vb| convolution(3, 5, 2, vb)),
     case("strided convolution, round", &[&[2, 8, 9, 32]], |vb| convolution(32, 64, 2, vb)),
@@ -107,10 +125,15 @@ pub const CASES: &[Case] = &[
     case("batch norm with ReLU, odd", &[&[2, 5, 3, 7]], |vb| batch_norm(7, vb)),
     case("batch norm with ReLU, round", &[&[2, 30, 20, 64]], |vb| batch_norm(64, vb)),
     case("batch norm with ReLU, of one value", &[&[1, 1, 1, 9]], |vb| batch_norm(9, vb)),
-    Case {
-        training: false,
-        ..case("batch norm with ReLU, at rest", &[&[2, 3, 3, 8]], |vb| batch_norm(8, vb))
-    },
+    at_rest("batch norm with ReLU, at rest", &[&[2, 3, 3, 8]], |vb| batch_norm(8, vb)),
+    at_rest("linear into a norm", &[&[2, 3, 8]], |vb| {
+        let (layer, norm) = (Linear::new(8, 600, vb), BatchNorm::new(600, &vb.pp("bn")));
+        Box::new(move |cx, xs| layer.forward_norm_relu(cx, &xs[0], &norm))
+    }),
+    at_rest("convolution into a norm", &[&[2, 9, 13, 8]], |vb| normalised_convolution(1, vb)),
+    at_rest("convolution into a norm, strided", &[&[2, 7, 5, 8]], |vb| {
+        normalised_convolution(2, vb)
+    }),
     case("top-down sum into a convolution", &[&[2, 6, 4, 8], &[2, 3, 2, 8]], |vb| {
         let (norm, conv) = (BatchNorm::new(8, &vb.pp("bn")), Conv3x3::new(8, 8, 1, vb));
         Box::new(move |cx, xs| {
@@ -140,8 +163,10 @@ fn dense_layer(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Operation {
 }
 
 fn branch(drop_rate: f32, vb: &ParamBuilder) -> Operation {
-    let (layer, gain) = (Linear::new(8, 16, vb), vb.param("gain", &[16], Init::Constant(1.0)));
-    Box::new(move |cx, xs| layer.add_to(cx, &xs[1], &xs[0], Some(&gain), drop_rate))
+    let (layer, gain) = (Linear::new(16, 16, vb), vb.param("gain", &[16], Init::Constant(1.0)));
+    Box::new(move |cx, xs| {
+        residual(cx, &xs[0], |xs| scale(cx, xs, -0.5), &layer, Some(&gain), drop_rate)
+    })
 }
 
 fn layer_norm(width: usize, vb: &ParamBuilder) -> Operation {
@@ -185,6 +210,11 @@ fn depthwise(width: usize, vb: &ParamBuilder) -> Operation {
 fn convolution(inputs: usize, outputs: usize, stride: usize, vb: &ParamBuilder) -> Operation {
     let layer = Conv3x3::new(inputs, outputs, stride, vb);
     Box::new(move |cx, xs| layer.forward(cx, &xs[0]))
+}
+
+fn normalised_convolution(stride: usize, vb: &ParamBuilder) -> Operation {
+    let (layer, norm) = (Conv3x3::new(8, 19, stride, vb), BatchNorm::new(19, &vb.pp("bn")));
+    Box::new(move |cx, xs| layer.forward_norm_relu(cx, &xs[0], &norm))
 }
 
 fn pyramid_convolution(inputs: usize, outputs: usize, vb: &ParamBuilder) -> Operation {

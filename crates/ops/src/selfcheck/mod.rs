@@ -81,6 +81,11 @@ fn numbers(name: &str, dims: &[usize]) -> Result<Tensor> {
 
 impl Outcome {
     fn of(case: &Case, engine: &Engine) -> Result<Self> {
+        Self::of_pass(case, engine, true)
+    }
+
+    /// A pass that is not `recorded` has no results.
+    fn of_pass(case: &Case, engine: &Engine, recorded: bool) -> Result<Self> {
         let vb = ParamBuilder::default();
         let operation = (case.build)(&vb);
         let mut arguments = Vec::new();
@@ -101,9 +106,9 @@ impl Outcome {
         } else {
             Context::inference(engine)
         };
-        let cx = cx.recording(&parameters);
+        let cx = if recorded { cx.recording(&parameters) } else { cx };
         let watch = |(tensor, _): &(Tensor, Role)| {
-            cx.watch(&Value::untracked(engine.copy(&engine.wrap(tensor)?, engine.dtype())?))
+            cx.watch(&Value::untracked(engine.copy(&engine.wrap(tensor)?, engine.storage())?))
         };
         let inputs =
             arguments[..case.inputs.len()].iter().map(watch).collect::<Result<Vec<_>>>()?;
@@ -112,16 +117,19 @@ impl Outcome {
         let to_cpu = |value: &Value| -> Result<Tensor> {
             Ok(engine.export(value)?.to_device(&Device::Cpu)?)
         };
-        let (exported, flat) = (to_cpu(&output)?, engine.wrap(&parameters.flat().zeros_like()?)?);
-        let seed =
-            engine.copy(&engine.wrap(&numbers("seed", output.dims())?)?, output.array.dtype())?;
-        let gradients = cx.into_tape().backward(engine, output, &seed, &flat)?;
-
-        let changing = parameters.declarations().iter().filter(|entry| entry.role != Role::Frozen);
-        let values = inputs.iter().chain(changing.map(|entry| entry.value()));
-        let results = values.map(|value| to_cpu(&gradients.of(value).unwrap_or(value.clone())));
+        let (exported, mut results) = (to_cpu(&output)?, Vec::new());
+        if recorded {
+            let (flat, seed) = (parameters.flat().zeros_like()?, numbers("seed", output.dims())?);
+            let seed = engine.copy(&engine.wrap(&seed)?, output.array.dtype())?;
+            let gradients = cx.into_tape().backward(engine, output, &seed, &engine.wrap(&flat)?)?;
+            let changing =
+                parameters.declarations().iter().filter(|entry| entry.role != Role::Frozen);
+            for value in inputs.iter().chain(changing.map(|entry| entry.value())) {
+                results.push(to_cpu(&gradients.of(value).unwrap_or(value.clone()))?);
+            }
+        }
         Ok(Self {
-            results: results.collect::<Result<_>>()?,
+            results,
             output: exported,
             #[cfg(test)]
             arguments,

@@ -27,12 +27,16 @@ pub fn compute(name: &str, a: &[Exact]) -> Exact {
         "linear" => linear(&a[0], &a[1], &a[2]),
         "residual branch" => {
             let rate = if name.ends_with("kept") { 0.0 } else { DROP_RATE };
-            &a[1]
-                + linear(&a[0], &a[2], &a[3])
-                    * &a[4]
-                    * build([3, 1, 1], |[b, _, _]| keep(b, 0, rate))
+            let branch = linear(&(&a[0] * -0.5), &a[1], &a[2]) * &a[3];
+            &a[0] + branch * build([3, 1, 1], |[b, _, _]| keep(b, 0, rate))
         }
-        "gelu" => a[0].mapv(|x| 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt()))),
+        "gelu" => gelu(&a[0]),
+        "linear into GELU" => gelu(&linear(&a[0], &a[1], &a[2])),
+        "linear into a norm" => norm_relu(&linear(&a[0], &a[1], &a[2]), &a[3..]),
+        "convolution into a norm" => norm_relu(
+            &convolve(&a[0], &a[1], 1 + usize::from(name.ends_with("strided")), 1),
+            &a[2..],
+        ),
         "layer norm" => {
             let mean = |xs: &Exact| xs.mean_axis(Axis(2)).unwrap().insert_axis(Axis(2));
             let centred = &a[0] - mean(&a[0]);
@@ -158,6 +162,15 @@ fn padded(map: &Exact, index: [usize; 4]) -> f64 {
 fn keep(sample: usize, index: usize, rate: f32) -> f64 {
     let uniform = f64::from(mix(mix(NOISE_KEYS[sample], 0), index as u32)) / 2f64.powi(32);
     if uniform < rate.into() { 0.0 } else { 1.0 / (1.0 - f64::from(rate)) }
+}
+
+fn gelu(xs: &Exact) -> Exact {
+    xs.mapv(|x| 0.5 * x * (1.0 + libm::erf(x / 2f64.sqrt())))
+}
+
+/// `norm` is the weight, the bias, the running mean and the running variance.
+fn norm_relu(xs: &Exact, norm: &[Exact]) -> Exact {
+    normalise(xs, [norm[2].clone(), norm[3].clone()], &norm[0], &norm[1]).mapv(|x| x.max(0.0))
 }
 
 fn softmax(scores: impl Iterator<Item = f64>) -> Array<f64, ndarray::Ix1> {

@@ -96,12 +96,35 @@ fn every_device_agrees_with_the_cpu() {
 }
 
 #[test]
-fn results_do_not_depend_on_the_number_of_threads() {
+fn fused_steps_and_packed_weights_give_what_a_recorded_pass_does() {
+    for engine in engines().iter().filter(|engine| engine.gpu_name().is_none()) {
+        for case in CASES {
+            let fused = Outcome::of_pass(case, &engine.with_fixed_weights(), false).unwrap();
+            let error = relative_error(&Outcome::of(case, engine).unwrap().output, &fused.output);
+            assert!(error.unwrap() < 1e-6, "{} on {engine}", case.name);
+        }
+    }
+}
+
+#[test]
+fn int8_rounds_frozen_layers_and_no_others() {
     let engine = Engine::new(&Device::Cpu, DType::F32).unwrap();
     for case in CASES {
+        let [exact, rounded] = [engine.clone(), engine.with_int8_for_frozen_weights().unwrap()]
+            .map(|engine| Outcome::of_pass(case, &engine, false).unwrap().output);
+        let error = relative_error(&exact, &rounded).unwrap();
+        let expected = if case.name.contains("frozen") { 1e-4..2e-2 } else { 0.0..1e-6 };
+        assert!(expected.contains(&error), "{}: {error}", case.name);
+    }
+}
+
+#[test]
+fn results_do_not_depend_on_the_number_of_threads() {
+    let engines = [DType::F32, DType::BF16].map(|dtype| Engine::new(&Device::Cpu, dtype).unwrap());
+    for (case, engine) in CASES.iter().flat_map(|case| engines.iter().map(move |on| (case, on))) {
         let [one, many] = [1, 5].map(|threads| {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-            let outcome = pool.install(|| Outcome::of(case, &engine)).unwrap();
+            let outcome = pool.install(|| Outcome::of(case, engine)).unwrap();
             outcome.results.iter().chain([&outcome.output]).map(exact).collect::<Vec<_>>()
         });
         assert_eq!(one, many, "{}", case.name);

@@ -2,7 +2,8 @@
 //!
 //! A map is cut into 4x4 tiles, and each tile with its border becomes 36 values for each channel.
 //! The convolution is then 36 matrix products: a quarter of the direct arithmetic, in all three
-//! passes. A band is one row of tiles; bands are counted through the whole batch.
+//! passes. They are f32 at any precision: bf16 would need F(2x2, 3x3), which has 1.8 times as many.
+//! A band is one row of tiles; bands are counted through the whole batch.
 
 mod transform;
 
@@ -10,35 +11,32 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use candle_core::DType;
-use ndarray::{ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Zip, s};
+use ndarray::{ArrayView3, ArrayViewMut2, ArrayViewMut3, Axis, Ix3, Zip, s};
 use rayon::prelude::*;
 
 use self::transform::{Filter, FilterGradient, Input, Line, Output, OutputGradient, transform};
 use super::OnCpu;
-use super::matmul::product;
+use super::epilogue::Finisher;
 use super::memory::{shaped, shaped_mut};
+use super::product::Arithmetic;
 use crate::op::convolution::{Convolution, Pass};
 use crate::{Array, Engine, Grid, Result};
 
 /// Tiles that are transformed together: enough to pay for reading the filters, and no more.
-const TILES_AT_ONCE: usize = 512;
+const TILES_AT_ONCE: usize = 256;
 
 impl OnCpu for Convolution {
     fn on_cpu(mut self, engine: &Engine) -> Result<()> {
+        let finisher = Finisher::new(&self.epilogue, self.output.width());
         match self.pass {
             Pass::Output => {
-                let spectrum = || filter_spectrum(engine, &self.filter, false);
+                let spectrum = || filter_spectrum(engine, &self.filter, false)?.permute(&[0, 2, 1]);
                 let filters = engine.derived("winograd", &[&self.filter], spectrum)?;
-                convolve(
-                    engine,
-                    &self.input,
-                    planes(&filters).permuted_axes([0, 2, 1]),
-                    &mut self.output,
-                )
+                convolve(engine, &self.input, &filters, &mut self.output, &finisher)
             }
             Pass::InputGradient => {
                 let filters = filter_spectrum(engine, &self.filter, true)?;
-                convolve(engine, &self.output, planes(&filters), &mut self.input)
+                convolve(engine, &self.output, &filters, &mut self.input, &finisher)
             }
             Pass::FilterGradient => correlate(engine, &self.input, &self.output, &mut self.filter),
         }
@@ -155,12 +153,19 @@ fn filter_spectrum(engine: &Engine, filter: &Array, flipped: bool) -> Result<Arr
             inputs,
         );
     });
-    Ok(spectrum)
+    spectrum.narrow(1, 0, outputs)
 }
 
 /// `filters` is (36, channels of `map`, channels of `out`).
-fn convolve(engine: &Engine, map: &Array, filters: ArrayView3<f32>, out: &mut Array) -> Result<()> {
-    let (tiling, out_row) = (Tiling::of(map)?, out.dims()[2] * out.width());
+fn convolve(
+    engine: &Engine,
+    map: &Array,
+    filters: &Array,
+    out: &mut Array,
+    finisher: &Finisher,
+) -> Result<()> {
+    let (tiling, width) = (Tiling::of(map)?, out.width());
+    let (out_row, filters) = (tiling.map.cols * width, filters.strided::<Ix3>());
     let mut spread = tiling.scratch(engine, map.width())?;
     let mut products = tiling.scratch(engine, out.width())?;
     let samples = out.floats_mut().chunks_mut(tiling.map.rows * out_row);
@@ -172,10 +177,11 @@ fn convolve(engine: &Engine, map: &Array, filters: ArrayView3<f32>, out: &mut Ar
         Zip::from(spread.outer_iter())
             .and(filters.outer_iter())
             .and(products.outer_iter_mut())
-            .par_for_each(|tiles, filter, out| product(tiles, filter, out, false));
+            .par_for_each(|tiles, filter, out| Arithmetic::F32.product(tiles, filter, out, false));
         let bands = out_bands[bands].par_iter_mut().enumerate();
         bands.for_each(|(index, band)| {
-            tiling.collect(&products.view(), index * tiling.tiles.cols, band)
+            tiling.collect(&products.view(), index * tiling.tiles.cols, band);
+            finisher.apply(shaped_mut(band, (band.len() / width, width)), [0, 0]);
         });
     }
     Ok(())
@@ -193,7 +199,9 @@ fn correlate(engine: &Engine, map: &Array, gradient: &Array, to_filter: &mut Arr
         Zip::from(slopes.outer_iter())
             .and(spread.outer_iter())
             .and(planes_mut(&mut sums, outputs).outer_iter_mut())
-            .par_for_each(|slopes, tiles, sum| product(slopes.t(), tiles, sum, bands.start > 0));
+            .par_for_each(|slopes, tiles, sum| {
+                Arithmetic::F32.product(slopes.t(), tiles, sum, bands.start > 0)
+            });
     }
     to_filter.floats_mut().par_chunks_mut(9 * inputs).enumerate().for_each(|(output, taps)| {
         let mut taps = taps.chunks_mut(inputs);

@@ -1,0 +1,93 @@
+//! Arrays that are made once and kept for as long as their sources cannot change.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::array::Stability;
+use crate::pool::Pool;
+use crate::{Array, Engine, Result, lock};
+
+/// What was made, and from which views.
+type Key = (String, Vec<usize>);
+/// An array and its sources. It holds on to those, so that their addresses cannot come to mean
+/// something else.
+type Entry = (Array, Vec<Array>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Cache {
+    entries: Arc<Mutex<HashMap<Key, Entry>>>,
+    /// Host memory apart from that of a pass, which goes back to the system with the cache.
+    memory: Pool,
+}
+
+impl Cache {
+    /// A dense copy that will outlive many passes.
+    pub fn lasting_copy(&self, engine: &Engine, array: &Array) -> Result<Array> {
+        if engine.backend.gpu().is_some() {
+            return engine.wrap(&engine.tensor_of(array, array.dtype())?);
+        }
+        let mut apart = engine.clone();
+        apart.pool = self.memory.clone();
+        apart.copy(array, array.dtype())
+    }
+
+    fn remember(
+        &self,
+        key: Key,
+        sources: &[&Array],
+        stability: Stability,
+        make: impl FnOnce() -> Result<Array>,
+    ) -> Result<Array> {
+        if let Some((array, _)) = lock(&self.entries).get(&key) {
+            return Ok(array.clone());
+        }
+        // Not under the lock: `make` may derive other arrays on its way.
+        let mut array = make()?;
+        array.stability = stability;
+        let entry = (array, sources.iter().copied().cloned().collect());
+        Ok(lock(&self.entries).entry(key).or_insert(entry).0.clone())
+    }
+}
+
+impl Engine {
+    /// A table that depends only on `key`; `make` runs the first time.
+    pub(crate) fn constant(
+        &self,
+        tag: &str,
+        key: &[usize],
+        make: impl FnOnce() -> Result<Array>,
+    ) -> Result<Array> {
+        self.constants.remember((tag.to_owned(), key.to_vec()), &[], Stability::Constant, make)
+    }
+
+    /// Whether something made from these arrays is kept for the next pass.
+    pub(crate) fn keeps(&self, sources: &[&Array]) -> bool {
+        self.cache_for(sources).is_some()
+    }
+
+    /// What `make` computes from `sources`, kept for as long as they cannot change.
+    pub(crate) fn derived(
+        &self,
+        tag: &str,
+        sources: &[&Array],
+        make: impl FnOnce() -> Result<Array>,
+    ) -> Result<Array> {
+        let Some((cache, stability)) = self.cache_for(sources) else {
+            return make();
+        };
+        let views = sources.iter().flat_map(|source| {
+            [&[source.address()], source.dims(), source.layout().stride()].concat()
+        });
+        cache.remember((tag.to_owned(), views.collect()), sources, stability, || {
+            cache.lasting_copy(self, &make()?)
+        })
+    }
+
+    fn cache_for(&self, sources: &[&Array]) -> Option<(&Cache, Stability)> {
+        match sources.iter().map(|source| source.stability).min()? {
+            Stability::Transient => None,
+            level @ Stability::UntilNextUpdate => Some((self.fixed_weights.as_ref()?, level)),
+            level @ Stability::Constant => Some((&self.constants, level)),
+        }
+    }
+}

@@ -22,6 +22,9 @@ KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=1717986
 class Timing:
     ms: float
     gib: float
+    # Of padcod alone: its arithmetic, and the share of its time in the kernels that do it.
+    gflop: float = 0
+    in_products: float = 0
 
 
 def timed(command: list[str], environment: dict[str, str] | None = None) -> Timing:
@@ -30,7 +33,13 @@ def timed(command: list[str], environment: dict[str, str] | None = None) -> Timi
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     report = json.loads(done.stdout.splitlines()[-1])
-    return Timing(report["median_step_ms"], report["peak_memory_bytes"] / 2**30)
+    kernels = report.get("kernels", [])
+    # The CPU's convolutions are Winograd's, which does a quarter of their arithmetic.
+    saving = {"Convolution": 4} if report["device"] == "cpu" else {}
+    gflop = sum(kernel["flops"] / saving.get(kernel["name"], 1) for kernel in kernels) / 1e9
+    times = [(kernel["ms"], kernel["flops"] > 0) for kernel in kernels]
+    in_products = sum(ms for ms, counts in times if counts) / (sum(ms for ms, _ in times) or 1)
+    return Timing(report["median_step_ms"], report["peak_memory_bytes"] / 2**30, gflop, in_products)
 
 
 def peer(flags: list[str]) -> list[str]:
@@ -81,7 +90,8 @@ def main() -> None:
         with ThreadPoolExecutor() as pool:
             list(pool.map(timed, [peer([*flags, "--compile"]) for flags in cells.values()]))
 
-    print("| work | binary | ms | peer, ms | speed-up | GiB | peer, GiB |\n" + "|---" * 7 + "|")
+    columns = "work | binary | ms | peer, ms | speed-up | GiB | peer, GiB | GFLOP/s | in products"
+    print(f"| {columns} |\n" + "|---" * 9 + "|")
     for name, flags in cells.items():
         theirs = peer_timings(flags, args.device, args.tuned_malloc_only)
         each = ", ".join(f"{timing.ms:.4g} {setting}" for setting, timing in theirs.items())
@@ -89,7 +99,9 @@ def main() -> None:
         for binary in binaries:
             ours = timed([binary, "bench", *flags])
             row = [name, Path(binary).name, f"{ours.ms:.4g}", each, f"{best.ms / ours.ms:.2f}x"]
-            print("|", " | ".join([*row, f"{ours.gib:.2f}", f"{best.gib:.2f}"]), "|", flush=True)
+            row += [f"{ours.gib:.2f}", f"{best.gib:.2f}"]
+            row += [f"{1e3 * ours.gflop / ours.ms:.0f}", f"{ours.in_products:.0%}"]
+            print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,11 @@ def peer_timings(flags: list[str], device: str, tuned_only: bool) -> dict[str, T
     return tuned if tuned_only else {"default malloc": timed(peer(flags))} | tuned
 
 
+def fastest(rounds: list[dict[str, Timing]]) -> dict[str, Timing]:
+    """On a shared machine, other work can only make a run slower."""
+    return {name: min((each[name] for each in rounds), key=lambda t: t.ms) for name in rounds[0]}
+
+
 def build() -> str:
     """Build the release binary, and return its path."""
     command = ["cargo", "build", "--release", "-p", "padcod-cli", "--message-format=json"]
@@ -69,6 +74,9 @@ def options() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--infer-batch", default="1")
     parser.add_argument("--train-batch", default="2")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="take turns this often, and keep each side's fastest"
+    )
     parser.add_argument(
         "--tuned-malloc-only",
         action="store_true",
@@ -93,11 +101,14 @@ def main() -> None:
     columns = "work | binary | ms | peer, ms | speed-up | GiB | peer, GiB | GFLOP/s | in products"
     print(f"| {columns} |\n" + "|---" * 9 + "|")
     for name, flags in cells.items():
-        theirs = peer_timings(flags, args.device, args.tuned_malloc_only)
+        peer_rounds, our_rounds = [], []
+        for _ in range(args.rounds):
+            peer_rounds.append(peer_timings(flags, args.device, args.tuned_malloc_only))
+            our_rounds.append({binary: timed([binary, "bench", *flags]) for binary in binaries})
+        theirs = fastest(peer_rounds)
         each = ", ".join(f"{timing.ms:.4g} {setting}" for setting, timing in theirs.items())
         best = Timing(min(t.ms for t in theirs.values()), min(t.gib for t in theirs.values()))
-        for binary in binaries:
-            ours = timed([binary, "bench", *flags])
+        for binary, ours in fastest(our_rounds).items():
             row = [name, Path(binary).name, f"{ours.ms:.4g}", each, f"{best.ms / ours.ms:.2f}x"]
             row += [f"{ours.gib:.2f}", f"{best.gib:.2f}"]
             row += [f"{1e3 * ours.gflop / ours.ms:.0f}", f"{ours.in_products:.0%}"]

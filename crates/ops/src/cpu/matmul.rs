@@ -68,7 +68,7 @@ impl Operands<'_> {
         finish: Option<&Finisher>,
     ) {
         let ((rows, cols), depth) = (out.dim(), self.left.ncols());
-        // Only that has a transposed left operand. A photo's own sums must not depend on its batch.
+        // Its left operand is transposed. Other sums stay whole, or they would depend on the batch.
         let is_long_sum = self.left.strides()[1] != 1 && depth > 8 * rows.max(cols).max(64);
         if !is_long_sum || self.tiling(0).1 >= enough || self.packed.is_some() {
             return self.in_tiles(out, add, enough, finish);

@@ -25,6 +25,8 @@ struct Graph {
 
 // SAFETY: a graph may be used from any thread, though from only one at a time, which `&mut` ensures.
 unsafe impl Send for Graph {}
+// SAFETY: a graph is reached only through `&mut Replay`, so sharing one gives no access to it.
+unsafe impl Sync for Graph {}
 
 impl Replay {
     pub fn run(

@@ -211,11 +211,11 @@ pub(crate) fn linear(
 
     let operand = cx.dense(xs, dtype)?;
     // A frozen matrix lies transposed, which a product reads as it is.
-    let is_packed = weight.dims().len() == 2
+    let lies_transposed = weight.dims().len() == 2
         && weight.array.layout().is_fortran_contiguous()
         && weight.array.dtype() == dtype;
-    let weights = if is_packed { weight.array.clone() } else { cx.dense(weight, dtype)? };
-    let as_matrix = move |array: Array| if is_packed { Ok(array) } else { array.matrix() };
+    let weights = if lies_transposed { weight.array.clone() } else { cx.dense(weight, dtype)? };
+    let as_matrix = move |array: Array| if lies_transposed { Ok(array) } else { array.matrix() };
 
     let is_plain = matches!(finish, Finish::Plain);
     let (stream, gain, keep, activation) = match finish {
@@ -249,7 +249,8 @@ pub(crate) fn linear(
     let links = [Some(xs), Some(weight), bias, stream].map(|value| cx.link(value?));
     // A frozen layer has no use for its input again.
     let saved_xs = links[1].is_some().then(|| cx.save(xs, &operand));
-    let saved_weight = if is_packed { Saved::as_it_is(weights) } else { cx.save(weight, &weights) };
+    let saved_weight =
+        if lies_transposed { Saved::as_it_is(weights) } else { cx.save(weight, &weights) };
     Ok(cx.record(result, links, move |gradient, [to_xs, to_weight, to_bias, to_stream], all| {
         let engine = all.engine.clone();
         let factor = match (gain, keep) {

@@ -243,7 +243,8 @@ fn candles_own_backward_reaches_every_parameter_and_the_input() {
 #[ignore = "needs the hub, and the peer's file in PADCOD_GOLDEN"]
 fn logits_match_with_real_deit_weights() {
     let golden = Golden::open(Path::new(&std::env::var("PADCOD_GOLDEN").unwrap()));
-    let builder = CodModel::builder().backbone(padcod::Backbone::DeitTiny).head_channels(512);
+    let builder = CodModel::builder().backbone(padcod::Backbone::DeitTiny);
+    let builder = builder.head(padcod::Head::UperNet).head_channels(512);
     let model =
         builder.dtype(DType::F32).build(&padcod::DeviceChoice::Auto.open().unwrap()).unwrap();
     model.parameters().assign(&golden.under("weights.")).unwrap();

@@ -50,8 +50,8 @@
 pub use padcod_data::{self as data, Augmentation, Dataset, Mask, Photo, Synth};
 pub use padcod_metrics::{self as metrics, Scores};
 pub use padcod_model::{
-    self as model, Backbone, CandleHead, CodModel, CustomHead, Decoder, DropPath, Head,
-    LoadOptions, Logits, ModelBuilder, ModelOptions, Normalisation, Preset, Tuning, WeightSet,
+    self as model, Backbone, CandleHead, CodModel, CustomHead, DropPath, Head, LoadOptions, Logits,
+    ModelBuilder, ModelOptions, Normalisation, Preset, Tuning, WeightSet,
 };
 pub use padcod_ops::{self as ops, DeviceChoice, Ranks};
 pub use padcod_predict::{

@@ -118,6 +118,16 @@ impl Family {
         }
     }
 
+    /// Whether each block has a table of scores for all offsets in the image, and for each head.
+    pub const fn has_relative_positions(self) -> bool {
+        matches!(self.traits().positions, Positions::Relative)
+    }
+
+    /// Whether queries and keys are turned by their place.
+    pub const fn has_rotary_positions(self) -> bool {
+        matches!(self.traits().positions, Positions::Rotary)
+    }
+
     /// The epsilon of its layer norms.
     pub const fn norm_eps(self) -> f32 {
         self.traits().norm_eps

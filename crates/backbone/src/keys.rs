@@ -75,6 +75,10 @@ pub fn common_key(key: &str) -> Option<String> {
 
 /// Tells the family from tensors under [common keys](common_key), and gives them its form.
 pub fn translate(mut tensors: Tensors) -> Result<(Family, Tensors)> {
+    // Its other axes could be of any length, since the file need hold nothing for them.
+    if let Some((key, _)) = tensors.iter().find(|(_, tensor)| tensor.dims().contains(&0)) {
+        return Err(candle_core::Error::msg(format!("`{key}` is empty")));
+    }
     let family = recognise(&tensors);
     let blocks: Vec<String> = (0..)
         .map(|index| format!("blocks.{index}."))

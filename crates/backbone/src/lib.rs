@@ -23,6 +23,7 @@ pub use config::TrunkConfig;
 pub use error::{Error, Result};
 pub use family::Family;
 pub use normalisation::Normalisation;
+pub use notes::METADATA_KEY;
 pub use pretrained::{Origin, Pretrained};
 pub use trunk::{STRIDE, Tokens, Trunk};
 

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::{Error, Normalisation, Result};
 
+/// The one metadata key of a padcod model. With more, their order, and so the file's bytes, would vary.
+pub const METADATA_KEY: &str = "padcod";
+
 /// The descriptions that come with a weight file: a padcod model's own, and timm's or transformers'
 /// in a folder from the hub.
 pub struct Notes(Vec<Value>);
@@ -29,7 +32,7 @@ impl Notes {
                 .and_then(|text| Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?));
             notes.map_err(|cause| Error::Read { path, cause })
         };
-        let own = file.metadata("padcod").and_then(|text| serde_json::from_str(text).ok());
+        let own = file.metadata(METADATA_KEY).and_then(|text| serde_json::from_str(text).ok());
         own.map(Ok)
             .into_iter()
             .chain(files_beside(file.path()).map(read))

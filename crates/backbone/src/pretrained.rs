@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::attention::move_offsets;
 use crate::family::OFFSET_TABLE;
 use crate::locate::locate;
-use crate::notes::Notes;
+use crate::notes::{METADATA_KEY, Notes};
 use crate::{Backbone, Error, Family, Normalisation, Result, Trunk, TrunkConfig, WeightSet, keys};
 
 /// Which weights a trunk had, exactly enough to find them again.
@@ -89,7 +89,7 @@ impl Pretrained {
 
         let misfit = |reason| Error::NotAVit { path: path.clone(), reason };
         let tensors = tensors?;
-        let is_model = file.metadata("padcod").is_some();
+        let is_model = file.metadata(METADATA_KEY).is_some();
         if tensors.is_empty() && is_model {
             return Err(misfit(
                 "it is a padcod model without its backbone; start from it with --init".into(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use candle_core::{DType, Device, Tensor};
-use padcod_backbone::{Backbone, Family, Normalisation, Pretrained, STRIDE, TrunkConfig};
+use padcod_backbone::{Backbone, Normalisation, Pretrained, STRIDE, TrunkConfig};
 use padcod_heads::{CustomHead, Head};
 use padcod_ops::{Engine, Grid};
 
@@ -126,11 +126,13 @@ impl ModelBuilder {
         let options = &self.options;
         options.validate()?;
         let engine = Engine::with_dtype_or_fastest(device, self.dtype)?;
-        let start = options.init.as_deref().map(Start::open).transpose()?;
         let mut pretrained = Pretrained::load(&options.backbone)?;
+        let start = options.init.as_deref().map(Start::open).transpose()?;
         start.iter().for_each(|start| start.describe(&mut pretrained));
         let TrunkConfig { family, heads, .. } = pretrained.config;
-        if family == Family::Beit && options.attention_heads.is_some_and(|given| given != heads) {
+        if family.has_relative_positions()
+            && options.attention_heads.is_some_and(|given| given != heads)
+        {
             return Err(Error::Setting(format!(
                 "this BEiT's file says that it has {heads} attention heads"
             )));

@@ -1,7 +1,7 @@
 //! Everything that fixes a model's shapes and arithmetic.
 
 use padcod_adapter::{AdapterConfig, STAGES};
-use padcod_backbone::{Family, Normalisation, TrunkConfig};
+use padcod_backbone::{Normalisation, TrunkConfig};
 use padcod_heads::HeadConfig;
 use serde::{Deserialize, Serialize};
 
@@ -77,9 +77,11 @@ impl ModelConfig {
                 format!("{name} must be from 1 to {limit}, not {count}")
             })?;
         }
-        for (name, rate) in
-            [("the drop-path rate", self.drop_path), ("the head's dropout", head.dropout.into())]
-        {
+        for (name, rate) in [
+            ("the drop-path rate", self.drop_path),
+            ("the head's dropout", head.dropout.into()),
+            ("the adapter's epsilon", adapter.norm_eps.into()),
+        ] {
             require((0.0..1.0).contains(&rate), || {
                 format!("{name} must be at least 0 and below 1, not {rate}")
             })?;
@@ -95,12 +97,12 @@ impl ModelConfig {
         require(is_sound, || {
             format!("the normalisation {} is not one for pixels from 0 to 1", self.normalisation)
         })?;
-        require(trunk.window == 0 || trunk.family != Family::Beit, || {
+        require(trunk.window == 0 || !trunk.family.has_relative_positions(), || {
             "BEiT cannot attend in windows, since its relative positions span the whole image"
                 .into()
         })?;
         // Rotary positions turn pairs of channels, half of them for each axis.
-        let unit = if trunk.family == Family::Dinov3 { 4 } else { 1 };
+        let unit = if trunk.family.has_rotary_positions() { 4 } else { 1 };
         require(trunk.width.is_multiple_of(unit * trunk.heads), || {
             format!(
                 "this {} of {} channels cannot have {} attention heads",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::FORMAT_VERSION;
+use crate::file::FORMAT_VERSION;
 
 /// A model that cannot be built, loaded or saved.
 #[derive(Debug, thiserror::Error)]

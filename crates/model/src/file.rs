@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use candle_core::{DType, Device, Tensor};
-use padcod_backbone::{Origin, Pretrained};
+use padcod_backbone::{METADATA_KEY, Origin, Pretrained};
 use padcod_data::write_atomically;
 use padcod_ops::{Engine, Role, TensorFile};
 use serde::{Deserialize, Serialize};
@@ -17,8 +17,6 @@ use crate::{CodModel, CustomHead, Error, ModelConfig, Result, Tuning};
 /// The version of the files that this release writes. It reads all up to this one.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// The one metadata key. With more, their order, and so the file's bytes, would vary.
-pub(crate) const METADATA_KEY: &str = "padcod";
 /// The prefix of the tensors that only a checkpoint has.
 const TRAINING: &str = "training.";
 

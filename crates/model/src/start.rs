@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use candle_core::Tensor;
-use padcod_backbone::{Backbone, Origin, Pretrained};
+use padcod_backbone::{Backbone, METADATA_KEY, Origin, Pretrained};
 use padcod_heads::Head;
 use padcod_ops::{Declaration, TensorFile};
 
 use crate::bundled::{lasting_path, open_model};
-use crate::file::{Description, METADATA_KEY};
+use crate::file::Description;
 use crate::{AdapterConfig, CodModel, Error, ModelConfig, ModelOptions, Result};
 
 const CLASSIFIER: &str = "decode_head.conv_seg.weight";

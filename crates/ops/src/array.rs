@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use candle_core::{DType, Layout, Tensor};
+use candle_core::{DType, Device, Layout, Tensor};
 
 use crate::backend::Backend;
 use crate::pool::Lease;
@@ -44,6 +44,8 @@ impl Grid {
 pub(crate) enum Stability {
     Transient,
     UntilNextUpdate,
+    /// Constant, but what is made from it is worth its memory only while a predictor lives.
+    WhilePredicting,
     Constant,
 }
 
@@ -66,29 +68,41 @@ impl Drop for Memory {
 ///
 /// Only kernels write to arrays, through their outputs, and no input of a kernel overlaps one of
 /// its outputs. An output is either fresh, or [unshared](Self::is_unshared), or one of the buffers
-/// that exist to be updated: gradients, parameters and running statistics.
+/// that exist to be updated: gradients, parameters and running statistics. No lock keeps another
+/// thread from those; see [`Parameters`](crate::Parameters).
 #[derive(Clone)]
 pub(crate) struct Array {
     memory: Arc<Memory>,
     base: usize,
+    /// The elements from `base` on that a view may cover.
+    capacity: usize,
+    is_on_host: bool,
     layout: Layout,
     dtype: DType,
     pub stability: Stability,
 }
 
 impl Array {
-    pub fn pooled(lease: Lease, dims: &[usize], dtype: DType) -> Self {
+    pub fn pooled(lease: Lease, dims: &[usize], dtype: DType, device: &Device) -> Self {
         let base = lease.address;
-        Self::new(Memory::Pooled { _lease: lease }, base, Layout::contiguous(dims), dtype)
+        Self::new(Memory::Pooled { _lease: lease }, base, Layout::contiguous(dims), dtype, device)
     }
 
     pub fn of_tensor(tensor: &Tensor, backend: &Arc<dyn Backend>) -> Result<Self> {
         let memory = Memory::Candle { _tensor: tensor.detach(), backend: backend.clone() };
-        Ok(Self::new(memory, backend.address_of(tensor)?, tensor.layout().clone(), tensor.dtype()))
+        let (base, layout) = (backend.address_of(tensor)?, tensor.layout().clone());
+        Ok(Self::new(memory, base, layout, tensor.dtype(), tensor.device()))
     }
 
-    fn new(memory: Memory, base: usize, layout: Layout, dtype: DType) -> Self {
-        Self { memory: Arc::new(memory), base, layout, dtype, stability: Stability::Transient }
+    fn new(memory: Memory, base: usize, layout: Layout, dtype: DType, device: &Device) -> Self {
+        let (memory, is_on_host, stability) =
+            (Arc::new(memory), device.is_cpu(), Stability::Transient);
+        let array = Self { memory, base, capacity: 0, is_on_host, layout, dtype, stability };
+        Self { capacity: array.layout.start_offset() + array.extent(), ..array }
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.is_on_host
     }
 
     pub fn layout(&self) -> &Layout {
@@ -164,9 +178,15 @@ impl Array {
         Self { stability: self.stability.min(stability), ..self.clone() }
     }
 
-    /// Another view of the same memory. `layout` must lie inside it.
+    /// Another view of the same memory. Every kernel relies on its lying inside that.
     pub fn viewed(&self, layout: Layout) -> Self {
-        Self { layout, ..self.clone() }
+        let view = Self { layout, ..self.clone() };
+        let end = view.layout.start_offset().checked_add(view.extent());
+        assert!(
+            view.len() == 0 || end.is_some_and(|end| end <= self.capacity),
+            "a view leaves its array"
+        );
+        view
     }
 
     pub fn reshape(&self, dims: &[usize]) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! Arrays that are made once and kept for as long as their sources cannot change.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::array::Stability;
 use crate::pool::Pool;
@@ -18,6 +18,23 @@ pub(crate) struct Cache {
     entries: Arc<Mutex<HashMap<Key, Entry>>>,
     /// Host memory apart from that of a pass, which goes back to the system with the cache.
     memory: Pool,
+}
+
+/// What an engine keeps while no parameter changes.
+#[derive(Clone)]
+pub(crate) struct FixedWeights {
+    own: Cache,
+    /// Shared by all predictors on one trunk.
+    frozen: Arc<Cache>,
+}
+
+impl FixedWeights {
+    /// `frozen` leads to the cache of the other predictors, if any are alive.
+    pub fn beside(frozen: &mut Weak<Cache>) -> Self {
+        let shared = frozen.upgrade().unwrap_or_default();
+        *frozen = Arc::downgrade(&shared);
+        Self { own: Cache::default(), frozen: shared }
+    }
 }
 
 impl Cache {
@@ -86,8 +103,37 @@ impl Engine {
     fn cache_for(&self, sources: &[&Array]) -> Option<(&Cache, Stability)> {
         match sources.iter().map(|source| source.stability).min()? {
             Stability::Transient => None,
-            level @ Stability::UntilNextUpdate => Some((self.fixed_weights.as_ref()?, level)),
+            level @ Stability::UntilNextUpdate => Some((&self.fixed_weights.as_ref()?.own, level)),
+            level @ Stability::WhilePredicting => {
+                Some((&self.fixed_weights.as_ref()?.frozen, level))
+            }
             level @ Stability::Constant => Some((&self.constants, level)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use candle_core::{DType, Device};
+
+    use super::*;
+
+    #[test]
+    fn predictors_share_what_they_make_of_frozen_weights_until_the_last_is_gone() {
+        let engine = Engine::new(&Device::Cpu, DType::F32).unwrap();
+        let (mut weights, made) = (engine.zeros(&[4], DType::F32).unwrap(), Cell::new(0));
+        weights.stability = Stability::WhilePredicting;
+        let predictor = || {
+            let engine = engine.with_fixed_weights();
+            let make = || engine.zeros(&[4], DType::F32).inspect(|_| made.set(made.get() + 1));
+            engine.derived("packed", &[&weights], make).unwrap();
+            engine
+        };
+        drop([predictor(), predictor(), predictor()]);
+        assert_eq!(made.get(), 1);
+        predictor();
+        assert_eq!(made.get(), 2);
     }
 }

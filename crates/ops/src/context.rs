@@ -84,13 +84,13 @@ impl Context {
         self.noise.is_some()
     }
 
-    /// A copy of `value` whose gradient [`Gradients::of`] will give.
+    /// A copy of `value` that takes a gradient.
     pub fn watch(&self, value: &Value) -> Result<Value> {
         Ok(self.leaf(self.engine.copy(&value.array, value.array.dtype())?))
     }
 
     /// Ends the pass and hands over what it recorded.
-    pub fn into_tape(self) -> Tape {
+    pub(crate) fn into_tape(self) -> Tape {
         self.tape.map(RefCell::into_inner).unwrap_or_default()
     }
 
@@ -113,6 +113,10 @@ impl Context {
     /// Whether an activation may run inside the layer ahead of it, whose own result is then lost.
     pub(crate) fn may_fuse(&self) -> bool {
         self.tape.is_none() && self.fuses
+    }
+
+    pub(crate) fn records(&self, flat: &Array) -> bool {
+        self.parameters.as_ref().is_some_and(|own| own.bytes() == flat.bytes())
     }
 
     pub(crate) fn is_checkpointing(&self) -> bool {

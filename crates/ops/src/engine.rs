@@ -2,14 +2,14 @@
 
 use std::any::type_name;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use candle_core::{DType, Device, Shape, Tensor, WithDType};
 
 use crate::array::Target;
 use crate::backend::{self, Backend, Kernel};
-use crate::cache::Cache;
+use crate::cache::{Cache, FixedWeights};
 use crate::op::elementwise::Combine;
 use crate::pool::Pool;
 use crate::{Array, Error, Ranks, Result, Value, lock};
@@ -24,7 +24,8 @@ pub struct Engine {
     int8: bool,
     pub(crate) ranks: Ranks,
     pub(crate) constants: Cache,
-    pub(crate) fixed_weights: Option<Cache>,
+    pub(crate) fixed_weights: Option<FixedWeights>,
+    frozen_cache: Arc<Mutex<Weak<Cache>>>,
     trace: Arc<Mutex<Option<Vec<KernelRun>>>>,
     has_foreign_steps: Arc<AtomicBool>,
 }
@@ -72,6 +73,7 @@ impl Engine {
             ranks: Ranks::default(),
             constants: Cache::default(),
             fixed_weights: None,
+            frozen_cache: Arc::default(),
             trace: Arc::default(),
             has_foreign_steps: Arc::default(),
         }
@@ -112,7 +114,8 @@ impl Engine {
 
     /// An engine for use while no parameter changes: it rearranges each weight only once.
     pub fn with_fixed_weights(&self) -> Self {
-        Self { fixed_weights: Some(Cache::default()), ..self.clone() }
+        let caches = FixedWeights::beside(&mut lock(&self.frozen_cache));
+        Self { fixed_weights: Some(caches), ..self.clone() }
     }
 
     /// Lists the kernels that this engine and its clones run during `work`.
@@ -189,7 +192,7 @@ impl Engine {
     pub(crate) fn empty(&self, dims: &[usize], dtype: DType) -> Result<Array> {
         let bytes = dims.iter().fold(dtype.size_in_bytes(), |n, &axis| n.saturating_mul(axis));
         let lease = self.pool.lease(&*self.backend, bytes.min(isize::MAX as usize))?;
-        Ok(Array::pooled(lease, dims, dtype))
+        Ok(Array::pooled(lease, dims, dtype, &self.device))
     }
 
     pub(crate) fn zeros(&self, dims: &[usize], dtype: DType) -> Result<Array> {
@@ -248,7 +251,11 @@ impl Engine {
 
     /// Overwrites one of the buffers that exist to be updated.
     pub(crate) fn assign(&self, buffer: &Array, tensor: &Tensor) -> Result<()> {
-        let source = self.wrap(&tensor.to_dtype(DType::F32)?)?;
+        let mut source = self.wrap(&tensor.to_dtype(DType::F32)?)?;
+        source.expect_dims("a stored tensor", buffer.dims())?;
+        if source.address() < buffer.bytes().end && buffer.address() < source.bytes().end {
+            source = self.copy(&source, DType::F32)?;
+        }
         self.run(Combine::copy(&source, Target::overwrite(buffer)))?;
         self.synchronize()
     }

@@ -3,7 +3,7 @@
 //! candle's own backward pass cannot train this model: it drops or miscomputes some gradients,
 //! computes others for frozen weights, and keeps every input alive. So the operations here, few,
 //! coarse and channels-last, each have a backward step of their own and record it on a tape.
-//! This is the only crate that tells devices apart, and the only one with `unsafe` code.
+//! This is the only crate with device kernels, and the only one with `unsafe` code.
 //!
 //! ```
 //! use candle_core::{DType, Device, Tensor};
@@ -40,6 +40,7 @@ mod init;
 mod mpi_world;
 mod op;
 mod parameters;
+mod pickle;
 mod pool;
 mod program;
 mod ranks;
@@ -84,7 +85,6 @@ pub use op::rotary::rotate;
 pub use parameters::{Declaration, Param, ParamBuilder, Parameters, Role};
 pub use program::{Input, Pending, Program};
 pub use ranks::Ranks;
-pub use tape::{Gradients, Tape};
 pub use tensor_file::TensorFile;
 pub use value::Value;
 

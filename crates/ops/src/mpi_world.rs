@@ -37,9 +37,9 @@ impl MpiWorld {
 
     fn sum<T: Equivalence + Clone>(&self, numbers: &mut [T]) {
         let own = numbers.to_vec();
-        if let Some(universe) = &*lock(&self.universe) {
-            universe.world().all_reduce_into(&own[..], numbers, SystemOperation::sum());
-        }
+        let universe = lock(&self.universe);
+        let world = universe.as_ref().expect("ranks sum nothing after `leave`").world();
+        world.all_reduce_into(&own[..], numbers, SystemOperation::sum());
     }
 }
 

@@ -11,10 +11,12 @@ use rayon::prelude::*;
 
 use crate::array::Stability;
 use crate::tape::Slot;
-use crate::{Array, Engine, Init, Result, Value};
+use crate::{Array, Engine, Error, Init, Result, Value};
 
 /// Each trainable parameter starts at a multiple of this in the flat buffer.
 pub(crate) const BLOCK: usize = 64;
+/// A GPU indexes the flat buffer with 32 bits. Training this many takes 32 GB.
+const MAX_TRAINABLE: usize = 2_000_000_000;
 
 /// What training does to a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +140,13 @@ impl ParamBuilder {
         let declared = self.declared.take();
         let trainable = declared.iter().filter(|entry| entry.role == Role::Trainable);
         let length: usize = trainable.map(Declaration::padded_len).sum();
+        if length > MAX_TRAINABLE {
+            return Err(Error::Unsupported(format!(
+                "this model would train {} million weights, and the limit is {}; lower the head's channels",
+                length / 1_000_000,
+                MAX_TRAINABLE / 1_000_000
+            )));
+        }
         let flat = Var::zeros(length.max(BLOCK), DType::F32, engine.device())?;
         let mut flat_array = engine.wrap(&flat)?;
         flat_array.stability = Stability::UntilNextUpdate;
@@ -211,6 +220,9 @@ impl Declaration {
 }
 
 /// All weights of a model. The trainable ones are views of one flat f32 variable.
+///
+/// Kernels take no lock on them. So while one thread changes them, by an update or by a training
+/// pass, which moves the running statistics, no other may use the model.
 pub struct Parameters {
     engine: Engine,
     declared: Vec<Declaration>,

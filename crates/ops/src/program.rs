@@ -73,7 +73,8 @@ impl<const N: usize> Program<N> {
     /// Starts `body` on the inputs that were sent last.
     ///
     /// For inputs of the same shapes `body` must run the same kernels each time, since a GPU replays
-    /// them without calling it. Whatever changes from step to step has to come as an input.
+    /// them without calling it. Whatever changes from step to step has to come as an input, and
+    /// values that it borrows must outlive the program.
     pub fn run(
         &mut self,
         body: impl FnOnce(&Engine, [Value; N]) -> Result<Value> + Send,

@@ -69,7 +69,7 @@ impl Ranks {
     }
 
     /// This rank's number among those on its machine, and so that of its GPU.
-    pub fn index_on_machine(&self) -> usize {
+    pub(crate) fn index_on_machine(&self) -> usize {
         self.place().on_machine
     }
 

@@ -35,7 +35,7 @@ type Backward = Box<dyn FnOnce(Array, &mut Gradients) -> Result<()> + Send>;
 
 /// The operations of one pass, in order.
 #[derive(Default)]
-pub struct Tape {
+pub(crate) struct Tape {
     shapes: Vec<Vec<usize>>,
     steps: Vec<Option<Backward>>,
 }
@@ -79,7 +79,7 @@ impl Tape {
 }
 
 /// The gradients summed so far in a walk; after it, those of [watched](crate::Context::watch) values.
-pub struct Gradients {
+pub(crate) struct Gradients {
     pub(crate) engine: Engine,
     shapes: Vec<Vec<usize>>,
     nodes: Vec<Option<Array>>,

@@ -81,9 +81,7 @@ impl TensorFile {
             if let Some(pickled) = &self.pickled {
                 let chosen =
                     pickled.iter().filter_map(|(key, stored)| Some((rename(key)?, stored)));
-                return chosen
-                    .map(|(name, stored)| Ok((name, stored.load(&self.bytes)?)))
-                    .collect();
+                return torch_file::load_all(&self.bytes, chosen.collect());
             }
             let file = SafeTensors::deserialize(&self.bytes)?;
             let chosen = file.iter().filter_map(|(key, view)| Some((rename(key)?, view)));
@@ -131,8 +129,8 @@ fn map(path: &Path) -> io::Result<Mmap> {
     if file.metadata()?.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    // SAFETY: the map is read-only and short-lived. As with any mapped file, it must not be changed
-    // in place meanwhile; padcod and the hub's cache replace files by renaming.
+    // SAFETY: the map is read-only. As with any mapped file, it must not be changed in place
+    // while a model is being loaded; padcod and the hub's cache replace files by renaming.
     unsafe { Mmap::map(&file) }
 }
 

@@ -1,15 +1,16 @@
-//! The files of `torch.save`, in the zip form and in the older one. Their pickle is parsed and never
-//! run. candle parses it; its own tensor reader is not used, since that prints, knows one form, and
-//! refuses channels-last tensors.
+//! The files of `torch.save`, in the zip form and in the older one. candle's own tensor reader is not
+//! used, since that prints, knows one form, and refuses channels-last tensors.
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::Cursor;
 use std::ops::Range;
 
-use candle_core::pickle::{Object, Stack};
+use candle_core::pickle::Object;
 use candle_core::{DType, Device, Tensor};
 use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
+
+use crate::pickle::{parts, unpickle};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -31,9 +32,22 @@ pub struct Stored {
     strides: Vec<usize>,
 }
 
+/// The tensors, as f32 on the CPU.
+pub fn load_all(file: &[u8], chosen: Vec<(String, &Stored)>) -> Result<HashMap<String, Tensor>> {
+    let total = chosen.iter().fold(0, |sum: usize, (_, stored)| sum.saturating_add(stored.bytes()));
+    // Tied weights share a storage, so the tensors may well be somewhat larger than the file.
+    if total / 4 > file.len() {
+        return Err("its tensors are over four times as large as the file".into());
+    }
+    chosen.into_iter().map(|(name, stored)| Ok((name, stored.load(file)?))).collect()
+}
+
 impl Stored {
-    /// As f32 on the CPU.
-    pub fn load(&self, file: &[u8]) -> Result<Tensor> {
+    fn bytes(&self) -> usize {
+        self.dims.iter().fold(self.dtype.size_in_bytes(), |bytes, &len| bytes.saturating_mul(len))
+    }
+
+    fn load(&self, file: &[u8]) -> Result<Tensor> {
         let size = self.dtype.size_in_bytes();
         let rest = file
             .get(self.storage.clone())
@@ -42,9 +56,6 @@ impl Stored {
         let strides = self.strides.iter().map(|stride| stride.saturating_mul(size)).chain([1]);
         let strides = IxDyn(&strides.collect::<Vec<_>>());
         let bytes = ArrayViewD::from_shape(shape.strides(strides), rest.ok_or("it is cut short")?)?;
-        if bytes.len() > file.len() {
-            return Err("a tensor is larger than the file".into());
-        }
         let dense = bytes.as_standard_layout();
         let dense = dense.as_slice().unwrap_or_default();
         Ok(Tensor::from_raw_buffer(dense, self.dtype, &self.dims, &Device::Cpu)?
@@ -105,29 +116,8 @@ fn read_old(file: &[u8]) -> Result<(Object, Storages)> {
 }
 
 fn note_element_sizes<'a>(object: &'a Object, sizes: &mut HashMap<&'a str, usize>) {
-    let parts: Vec<&Object> = match object {
-        Object::Tuple(items) | Object::List(items) => items.iter().collect(),
-        Object::Dict(entries) => entries.iter().map(|(_, value)| value).collect(),
-        Object::Reduce { callable, args } | Object::Build { callable, args } => {
-            vec![callable, args]
-        }
-        _ => Vec::new(),
-    };
     sizes.extend(storage(object).map(|(key, _, size)| (key, size)));
-    parts.into_iter().for_each(|part| note_element_sizes(part, sizes));
-}
-
-fn unpickle(bytes: &mut &[u8]) -> Result<Object> {
-    let mut stack = Stack::empty();
-    loop {
-        // candle cannot add items to a subclass of dict or list. Weights never lie in one.
-        let adds_items = matches!(bytes.first(), Some(b'a' | b'e' | b's' | b'u'));
-        match stack.read(bytes) {
-            Ok(true) => return Ok(stack.finalize()?),
-            Err(error) if !adds_items => return Err(error.into()),
-            _ => {}
-        }
-    }
+    parts(object).into_iter().for_each(|part| note_element_sizes(part, sizes));
 }
 
 /// A storage's key, its type if that is a floating-point one, and the size of an element.
@@ -180,16 +170,9 @@ fn text(object: &Object) -> Option<&str> {
 }
 
 fn number(object: &Object) -> Option<usize> {
-    object.clone().int_or_long().ok()?.try_into().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn items_of_an_unknown_container_are_passed_over() {
-        // {1: deque([2, 3])}
-        let pickle = b"\x80\x02}K\x01ccollections\ndeque\n)R(K\x02K\x03es.";
-        let root = super::unpickle(&mut &pickle[..]).unwrap();
-        assert_eq!(super::entries_of(&root).map(<[_]>::len), Some(1));
+    match *object {
+        Object::Int(number) => number.try_into().ok(),
+        Object::Long(number) => number.try_into().ok(),
+        _ => None,
     }
 }

@@ -89,11 +89,11 @@ fn transpose(mut out: ArrayViewMut3<f32>, source: ArrayView3<f32>) {
 
 impl OnCpu for Combine<'_> {
     fn on_cpu(self, _: &Engine) -> Result<()> {
+        let mut axes = self.axes()?;
         assert_eq!(self.out.array.dtype(), candle_core::DType::F32);
         if self.xs.len() == 0 {
             return Ok(());
         }
-        let mut axes = self.axes()?;
         if let Some(source) = self.transposed_source(&axes) {
             transpose(shaped_mut(self.out.array.clone().floats_mut(), source.dim()), source);
             return Ok(());

@@ -131,7 +131,7 @@ impl OnCpu for Matmul<'_> {
         };
         // Only a predictor keeps weights in the order of its products. A training pass has rows
         // enough to pay for that each time, and more use for the memory.
-        let weights = self.right.at_most(Stability::UntilNextUpdate);
+        let weights = self.right.at_most(Stability::WhilePredicting);
         let is_kept = engine.keeps(&[&weights]) && weights.len() > 0;
         let is_tall = self.left.dims()[0] > 512 && self.left.strided::<Ix2>().strides()[1] == 1;
         let (right, packed) = match arithmetic {

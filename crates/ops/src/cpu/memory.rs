@@ -94,7 +94,7 @@ fn peak_resident_bytes() -> Option<usize> {
 }
 
 fn bytes_mut(array: &mut Array) -> &mut [u8] {
-    assert!(array.layout().is_contiguous());
+    assert!(array.layout().is_contiguous() && array.is_on_host());
     let length = array.bytes().len();
     // SAFETY: a dense view covers exactly these bytes, which its memory keeps alive. It is a
     // kernel's output, so by `Array`'s rule nothing else reads or writes them meanwhile.
@@ -105,6 +105,7 @@ impl Array {
     /// All memory from the first element in view to the last.
     pub fn span<T: WithDType>(&self) -> &[T] {
         assert_eq!(self.dtype(), T::DTYPE);
+        assert!(self.is_on_host(), "a pass on the CPU was given a GPU's array");
         // SAFETY: a view lies inside its memory, which it keeps alive, and by `Array`'s rule no
         // kernel writes to its own inputs.
         unsafe { slice::from_raw_parts(self.address() as *const T, self.extent()) }

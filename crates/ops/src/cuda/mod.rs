@@ -92,6 +92,9 @@ impl Cuda {
         writes: Vec<Array>,
         work: impl FnOnce(&CudaStream) -> Result<()>,
     ) -> Result<()> {
+        if reads.iter().chain(&writes).any(Array::is_on_host) {
+            return Err(Error::Unsupported("a pass on the GPU was given the CPU's array".into()));
+        }
         self.card.context.bind_to_thread()?;
         match &self.recording {
             Some(order) => lock(order).record(reads, writes, work),

@@ -114,6 +114,10 @@ impl AdamW {
 
     /// Walks back along the pass `cx`, and adds the gradient of `loss` to the sum.
     pub fn accumulate(&self, cx: Context, loss: &Value) -> Result<()> {
+        if !cx.records(&self.state.parameters) {
+            let reason = "the pass does not record the parameters of this optimiser";
+            return Err(crate::Error::Unsupported(reason.into()));
+        }
         let engine = cx.engine.clone();
         let one = engine.constant("one", &[], || engine.upload(&[1f32], 1))?;
         let seed = one.broadcast(loss.dims())?;

@@ -38,6 +38,12 @@ impl<'a> Combine<'a> {
         for array in arrays.into_iter().flatten() {
             array.expect_dims("an elementwise operation", dims)?;
         }
+        let has_keys = arrays.into_iter().flatten().any(|array| array.dtype() == DType::U32);
+        if has_keys || !self.out.array.dtype().is_float() {
+            return Err(Error::Unsupported(
+                "an elementwise operation gives only floats, from floats or bytes".into(),
+            ));
+        }
         let axis = |index: usize| Axis {
             len: dims[index],
             strides: arrays.map(|array| array.map_or(0, |array| array.layout().stride()[index])),

@@ -1,27 +1,31 @@
 //! Fetching from the Hugging Face hub, into the cache that its other clients use too.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
 /// One file of `repository`. A cached one is used without touching the network.
-#[cfg(feature = "hub")]
-pub fn fetch(repository: &str, file: &str, revision: Option<&str>) -> Result<PathBuf> {
-    let download = || {
-        let (owner, name) = hf_hub::split_id(repository);
-        let model =
-            hf_hub::HFClient::builder().retry_max_attempts(2).build_sync()?.model(owner, name);
-        let request = || model.download_file().filename(file).maybe_revision(revision);
-        request().local_files_only(true).send().or_else(|_| request().send())
+///
+/// hf-hub stores whatever a server sends, even an error page, so `is_whole` has to tell.
+pub fn fetch(
+    repository: &str,
+    file: &str,
+    revision: Option<&str>,
+    is_whole: fn(&Path) -> bool,
+) -> Result<PathBuf> {
+    #[cfg(feature = "hub")]
+    let path = client::Request::new(repository, file, revision)
+        .and_then(|request| request.fetch(is_whole));
+    #[cfg(not(feature = "hub"))]
+    let path = {
+        let _ = (file, revision, is_whole);
+        Err("padcod was built without its `hub` feature")
     };
-    download().map_err(|error| Error::Download {
+    path.map_err(|cause| Error::Download {
         repository: repository.into(),
-        cause: error.to_string(),
+        cause: cause.to_string(),
     })
 }
 
-#[cfg(not(feature = "hub"))]
-pub fn fetch(repository: &str, _file: &str, _revision: Option<&str>) -> Result<PathBuf> {
-    let cause = "padcod was built without its `hub` feature".into();
-    Err(Error::Download { repository: repository.into(), cause })
-}
+#[cfg(feature = "hub")]
+mod client;

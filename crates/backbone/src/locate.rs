@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use padcod_ops::TensorFile;
+
 use crate::notes::files_beside;
 use crate::{Backbone, Error, Origin, Result, WeightSet, hub};
 
@@ -11,7 +13,7 @@ const DOWNLOADS: &str = "pretrained";
 
 impl Backbone {
     /// Its file, unless that comes from the hub.
-    pub fn local_file(&self) -> Result<Option<PathBuf>> {
+    fn local_file(&self) -> Result<Option<PathBuf>> {
         let (path, absence) = match (self, self.weight_set()) {
             (Self::File(path), _) => (path.clone(), Error::NoFile(path.clone())),
             (_, Some(&WeightSet { name, source: address, .. }))
@@ -50,12 +52,16 @@ pub fn locate(backbone: &Backbone, expected: Option<&Origin>) -> Result<(PathBuf
     }
     let repository = backbone.weight_set().map_or(backbone.to_string(), |set| set.source.into());
     let revision = expected.and_then(|origin| origin.revision.as_deref());
-    let path = hub::fetch(&repository, "model.safetensors", revision)?;
+    let path = hub::fetch(&repository, "model.safetensors", revision, |path| {
+        TensorFile::open(path).is_ok()
+    })?;
     // The cache keeps each file in a folder that is named after its commit.
     let commit =
         path.parent().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
     if backbone.weight_set().is_none() && expected.is_none() {
-        hub::fetch(&repository, "config.json", commit.as_deref())?;
+        hub::fetch(&repository, "config.json", commit.as_deref(), |path| {
+            std::fs::read_to_string(path).is_ok_and(|text| text.contains(r#""architecture""#))
+        })?;
     }
     Ok((path, commit))
 }

@@ -1,5 +1,6 @@
 //! `padcod ablate`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::ensure;
@@ -8,7 +9,8 @@ use padcod::data::Split;
 use padcod::studies::{Ablation, Grid, Photos, Results};
 use serde_json::{Map, Value, json};
 
-use crate::data::Labelled;
+use crate::labelled::Labelled;
+use crate::model::note_licence;
 use crate::output::Output;
 use crate::overrides::Overrides;
 use crate::study::StudyFlags;
@@ -45,6 +47,9 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
         grid.test = args.test.into_iter().map(|path| (path.display().to_string(), path)).collect();
     }
     let variants = grid.variants(&args.overrides)?;
+    let inits: BTreeSet<_> =
+        variants.iter().flat_map(|variant| &variant.recipe.model.init).collect();
+    inits.into_iter().for_each(|init| note_licence(init));
     let labelled = args.labelled.or(grid.data);
     let data = labelled.open(Split::Train)?;
     ensure!(!data.is_empty(), "the grid names no photos to train on; give --data DIR");

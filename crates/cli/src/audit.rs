@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use padcod::data::{Audit, Duplicate, SetAudit};
+use padcod::data::{Audit, Duplicate, SetAudit, first_of};
 
-use crate::data::Object;
+use crate::labelled::Object;
 use crate::output::Output;
 
 /// The text names this many files of each kind, and the JSON all.
@@ -76,12 +76,8 @@ fn describe(set: &SetAudit) -> Vec<String> {
 }
 
 fn listed(indent: &str, what: &str, items: &[String]) -> Vec<String> {
-    let heading = (!items.is_empty()).then(|| format!("{indent}{what}: {}", items.len()));
-    let more = (items.len() > SHOWN)
-        .then(|| format!("{indent}  and {} more, which --json lists", items.len() - SHOWN));
-    heading
-        .into_iter()
-        .chain(items.iter().take(SHOWN).map(|item| format!("{indent}  {item}")))
-        .chain(more)
-        .collect()
+    let rest = if items.len() > SHOWN { " (--json lists all)" } else { "" };
+    let heading = (!items.is_empty()).then(|| format!("{indent}{what}: {}{rest}", items.len()));
+    let shown = first_of(items.iter(), SHOWN).into_iter().map(|item| format!("{indent}  {item}"));
+    heading.into_iter().chain(shown).collect()
 }

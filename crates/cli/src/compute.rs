@@ -27,6 +27,14 @@ pub struct Compute {
 }
 
 impl Compute {
+    /// The same, with f32 in place of `auto`.
+    pub fn or_f32(self) -> Self {
+        match self.dtype {
+            Precision::Auto => Self { dtype: Precision::F32, ..self },
+            _ => self,
+        }
+    }
+
     /// Opens the device, and says on stderr what was chosen.
     pub fn open(&self) -> anyhow::Result<Engine> {
         self.open_for(&Ranks::default())

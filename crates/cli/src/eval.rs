@@ -10,7 +10,7 @@ use padcod::report::Grouping;
 use serde_json::json;
 
 use crate::compute::Compute;
-use crate::data::{Labelled, remark};
+use crate::labelled::{Labelled, remark};
 use crate::model::{Passes, Trained};
 use crate::named;
 use crate::output::{Output, merged, note, progress_bar};
@@ -83,26 +83,26 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
             )
         }
     };
-    if let Some(path) = args.per_image {
-        evaluation.write_csv(path)?;
-    }
     evaluation.remarks().iter().for_each(note);
 
-    let mut text =
-        format!("{} images: {protocol}\n\n{}", evaluation.summary.images, evaluation.table());
-    for &by in &args.by {
-        text += &format!("\n\n{}", evaluation.table_by(by, &Metric::USUAL));
+    if output.json {
+        let groups: Vec<_> =
+            Grouping::ALL.into_iter().flat_map(|by| evaluation.groups(by)).collect();
+        let more = json!({
+            "interval": evaluation.interval(),
+            "groups": groups,
+            "published": published,
+            "seconds": start.elapsed().as_secs_f64(),
+        });
+        output.result(merged(&evaluation, more), "")?;
+    } else {
+        let mut text =
+            format!("{} images: {protocol}\n\n{}", evaluation.summary.images, evaluation.table());
+        for &by in &args.by {
+            text += &format!("\n\n{}", evaluation.table_by(by, &Metric::USUAL));
+        }
+        output.result((), text)?;
     }
-    let groups: Vec<_> = Grouping::ALL
-        .into_iter()
-        .filter(|_| output.json)
-        .flat_map(|by| evaluation.groups(by))
-        .collect();
-    let more = json!({
-        "interval": evaluation.interval(),
-        "groups": groups,
-        "published": published,
-        "seconds": start.elapsed().as_secs_f64(),
-    });
-    output.result(merged(&evaluation, more), text)
+    // Last, so that a failure here does not cost the scores.
+    Ok(args.per_image.map_or(Ok(()), |path| evaluation.write_csv(path))?)
 }

@@ -9,6 +9,7 @@ mod display;
 mod doctor;
 mod eval;
 mod export;
+mod labelled;
 mod list;
 mod model;
 mod multitask;

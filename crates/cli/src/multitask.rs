@@ -8,7 +8,7 @@ use padcod::studies::multitask::{Draws, Multitask, Settings, StudyFile, TaskList
 use padcod::{Dataset, Recipe, Tuning};
 use serde_json::json;
 
-use crate::data::Object;
+use crate::labelled::Object;
 use crate::model::note_licence;
 use crate::named;
 use crate::output::{Output, merged, note};

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use padcod::data::TestSet;
+use padcod::data::{OutputFolder, TestSet};
 use padcod::metrics::Metric;
 use padcod::report::{Comparison, Method, Quoted};
 use serde_json::json;
 
-use crate::data::Object;
 use crate::eval::Binarise;
+use crate::labelled::Object;
 use crate::named;
 use crate::output::{Output, merged, note};
 
@@ -74,6 +74,8 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
         metrics: args.scores,
         quoted,
     };
+    // A folder that cannot be written must not show only after the scoring.
+    OutputFolder::open(&args.out)?;
     let report = comparison.run()?;
     report.write(&args.out)?;
 

@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering;
 use anyhow::ensure;
 use padcod::data::Split;
 use padcod::model::{ModelConfig, Origin, TrunkConfig};
+use padcod::train::{MODEL_FILE, ran_in_f32};
 use padcod::{Backbone, CodModel, Ranks, Recipe, Trainer, Tuning};
 use serde_json::json;
 
 use crate::compute::Compute;
-use crate::data::Labelled;
 use crate::display::Display;
+use crate::labelled::Labelled;
 use crate::model::note_licence;
 use crate::output::{IS_QUIET, Output, merged, note, note_error, scores};
 use crate::overrides::Overrides;
@@ -54,7 +55,10 @@ pub fn run(args: Args, output: Output) -> anyhow::Result<()> {
 }
 
 fn train(args: Args, ranks: &Ranks, output: Output) -> anyhow::Result<()> {
-    let engine = args.compute.open_for(ranks)?;
+    // `auto` must not lower the precision of a run midway.
+    let compute =
+        if args.resume && ran_in_f32(&args.out)? { args.compute.or_f32() } else { args.compute };
+    let engine = compute.open_for(ranks)?;
     let earlier = if args.resume { Recipe::of_run(&args.out)? } else { None };
     if args.resume && earlier.is_none() {
         note(format!("{} holds no run yet; starting one", args.out.display()));
@@ -89,7 +93,7 @@ fn train(args: Args, ranks: &Ranks, output: Output) -> anyhow::Result<()> {
         return Ok(());
     }
 
-    let path = args.out.join("model.safetensors");
+    let path = args.out.join(MODEL_FILE);
     let text = match (trained.finished, &trained.best) {
         (false, _) => format!("stopped after step {}", trained.steps),
         (true, Some(best)) => {

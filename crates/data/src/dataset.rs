@@ -96,7 +96,6 @@ pub struct Verified {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dataset {
     pairs: Vec<Pair>,
-    unpaired_masks: usize,
     published: Vec<Published>,
     remarks: Vec<String>,
 }
@@ -155,19 +154,17 @@ impl Dataset {
         );
         let is_elsewhere = layout.path.canonicalize().ok() != given.canonicalize().ok();
         let chosen = is_elsewhere.then(|| format!("using {}", layout.path.display()));
-        let unpaired_masks = lone_masks.len();
-        let lone = (unpaired_masks > 0)
-            .then(|| format!("{unpaired_masks} masks have no photo and are left out"));
+        let lone = (!lone_masks.is_empty())
+            .then(|| format!("{} masks have no photo and are left out", lone_masks.len()));
         let remarks = chosen.into_iter().chain(remarks(&published, left_out)).chain(lone).collect();
         let object = ObjectChoice::default().or_usual_for(&published);
-        Ok(Self { pairs, unpaired_masks, published, remarks }.with_object(&object))
+        Ok(Self { pairs, published, remarks }.with_object(&object))
     }
 
     /// The pairs of several sets, one set after another.
     pub fn join(sets: impl IntoIterator<Item = Self>) -> Self {
         sets.into_iter().enumerate().fold(Self::default(), |mut joined, (part, set)| {
             joined.pairs.extend(set.pairs.into_iter().map(|pair| Pair { part, ..pair }));
-            joined.unpaired_masks += set.unpaired_masks;
             joined.published.extend(set.published);
             joined.remarks.extend(set.remarks);
             joined
@@ -207,11 +204,6 @@ impl Dataset {
     /// Whether there are no pairs. An opened folder always has some.
     pub fn is_empty(&self) -> bool {
         self.pairs.is_empty()
-    }
-
-    /// How many masks were left out on opening because they have no photo.
-    pub fn unpaired_masks(&self) -> usize {
-        self.unpaired_masks
     }
 
     /// Decodes every pair, in parallel. The error lists every file that cannot be used.

@@ -222,11 +222,13 @@ fn inline(items: impl IntoIterator<Item: Display>) -> String {
 }
 
 /// A wrong folder can leave thousands unpaired, so long lists are cut.
-fn lines(mut items: impl ExactSizeIterator<Item: Display>) -> String {
-    const SHOWN: usize = 20;
-    let shown = all_lines(items.by_ref().take(SHOWN));
-    match items.len() {
-        0 => shown,
-        rest => format!("{shown}\n  and {rest} more"),
-    }
+fn lines(items: impl ExactSizeIterator<Item: Display>) -> String {
+    all_lines(first_of(items, 20))
+}
+
+/// The first `shown` items, and then how many more there are.
+pub fn first_of(mut items: impl ExactSizeIterator<Item: Display>, shown: usize) -> Vec<String> {
+    let mut first: Vec<_> = items.by_ref().take(shown).map(|item| item.to_string()).collect();
+    first.extend((items.len() > 0).then(|| format!("and {} more", items.len())));
+    first
 }

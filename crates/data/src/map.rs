@@ -19,6 +19,12 @@ pub fn save_map(path: impl AsRef<Path>, map: ArrayView2<u8>) -> Result<()> {
     codec::save_png(path.as_ref(), bytes, Size::of_array(map.shape()), ExtendedColorType::L8)
 }
 
+/// Which bytes of a map stand for a probability above `threshold`.
+pub fn is_above(threshold: f64) -> impl Fn(u8) -> bool + Copy {
+    let last_below = (255.0 * threshold) as u8;
+    move |byte| byte > last_below
+}
+
 pub(crate) fn into_grey(image: DynamicImage) -> Array2<u8> {
     let grey = image.into_luma8();
     let size = Size::of_image(grey.dimensions());

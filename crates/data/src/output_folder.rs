@@ -21,9 +21,6 @@ pub struct OutputFolder {
 }
 
 impl OutputFolder {
-    /// The file that marks a training run's folder, and that its process locks.
-    pub const RUN_LOCK: &str = ".lock";
-
     /// Makes the folder if need be. Unless another writer has it open, this also removes the hidden
     /// halves of files that a killed one has left.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -34,11 +31,11 @@ impl OutputFolder {
             })
             .map_err(|cause| Error::Write { path: path.clone(), cause })?;
         if record.try_lock().is_ok() {
-            // Another writer's folder, or a run's, may lie inside this one.
+            // Another writer's folder may lie inside this one.
             let is_ours = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0
                     || !entry.file_type().is_dir()
-                    || ![RECORD, Self::RUN_LOCK].iter().any(|mark| entry.path().join(mark).exists())
+                    || !entry.path().join(RECORD).exists()
             };
             for entry in WalkDir::new(&path).into_iter().filter_entry(is_ours).flatten() {
                 if entry.file_name().as_encoded_bytes().starts_with(PARTIAL.as_bytes()) {
@@ -59,7 +56,9 @@ impl OutputFolder {
     /// Checks that the file of this name is absent, or just as [`write`](Self::write) left it.
     pub fn check(&self, name: &str) -> Result<()> {
         let (path, record) = (self.path.join(name), self.path.join(RECORD));
-        let written = fs::read_to_string(&record).map_err(Error::reading(&record))?;
+        let written = fs::read(&record).map_err(Error::reading(&record))?;
+        // A full disk may have cut a line within a letter.
+        let written = String::from_utf8_lossy(&written);
         if !path.exists()
             || (path.is_file() && written.contains(hash_file(&path)?.to_hex().as_str()))
         {
@@ -81,6 +80,7 @@ impl OutputFolder {
         let line = format!("{} {name}\n", blake3::hash(content));
         (&self.record)
             .write_all(line.as_bytes())
+            .and_then(|()| self.record.sync_data())
             .map_err(|cause| Error::Write { path: self.path.join(RECORD), cause })?;
         write_atomically(self.path.join(name), |writer| writer.write_all(content))
     }

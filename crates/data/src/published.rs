@@ -96,7 +96,7 @@ impl Published {
     }
 
     /// Whether the count is the official one.
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.found == self.official
     }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use crate::error::ensure_setting;
+use crate::listing::is_junk;
 use crate::random::{Purpose, generator};
 use crate::{Dataset, Error, Photo, Result, Size, save_map};
 
@@ -33,7 +34,8 @@ impl Synth {
         ensure_setting(self.count > 0, "the count", self.count, "at least 1")?;
         let [photos, masks] = ["images", "masks"].map(|name| folder.as_ref().join(name));
         for folder in [&photos, &masks] {
-            if let Some(entry) = folder.read_dir().into_iter().flatten().flatten().next() {
+            let mut entries = folder.read_dir().into_iter().flatten().flatten();
+            if let Some(entry) = entries.find(|entry| !is_junk(&entry.file_name())) {
                 return Err(Error::AlreadyExists(entry.path()));
             }
         }

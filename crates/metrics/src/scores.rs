@@ -1,7 +1,7 @@
 //! The scores, as fields and as a list.
 
 use std::fmt;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Sub};
 
 use serde::{Deserialize, Serialize};
 
@@ -98,5 +98,13 @@ impl Scores {
         let mut scores = Self::default();
         Metric::ALL.iter().for_each(|&metric| scores[metric] = score(metric));
         scores
+    }
+}
+
+impl Sub for &Scores {
+    type Output = Scores;
+
+    fn sub(self, other: Self) -> Scores {
+        Scores::from_fn(|metric| self[metric] - other[metric])
     }
 }

@@ -66,8 +66,7 @@ impl PairedTest {
     /// A permutation test that swaps the two methods on random images, 9,999 times; so `p` is at
     /// least 0.0001. `None` unless both have a term for each of two or more images, in one order.
     pub fn of(first: &[Scores], second: &[Scores]) -> Option<Self> {
-        let less = |(a, b): (&Scores, &Scores)| Scores::from_fn(|metric| a[metric] - b[metric]);
-        let differences: Vec<Scores> = first.iter().zip(second).map(less).collect();
+        let differences: Vec<Scores> = first.iter().zip(second).map(|(a, b)| a - b).collect();
         let interval = Interval::of_mean(&differences).filter(|_| first.len() == second.len())?;
 
         let (mut rng, rows) = (ChaCha8Rng::seed_from_u64(1), rows(&differences));

@@ -1,5 +1,6 @@
 //! The ways in which prediction can fail.
 
+use std::io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
 use std::path::PathBuf;
 
 /// A prediction that cannot be made or stored.
@@ -52,6 +53,14 @@ pub enum Error {
     /// The predictions cannot be scored.
     #[error(transparent)]
     Report(#[from] padcod_report::Error),
+}
+
+impl Error {
+    /// Whether every other photo would fail in the same way.
+    pub(crate) fn is_of_the_disk(&self) -> bool {
+        let Self::Data(padcod_data::Error::Write { cause, .. }) = self else { return false };
+        matches!(cause.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem)
+    }
 }
 
 /// The result of a prediction.

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndarray::Axis;
 use padcod_data::{Mask, Photo, PhotoFile, open_map};
@@ -40,27 +41,34 @@ pub struct FolderOutcome {
 
 impl<M: Borrow<CodModel> + Sync> Predictor<M> {
     /// Writes the results of a plan, calling `progress` after each photo. One that fails does not stop
-    /// the others, and a rerun does only what is missing.
+    /// the others, though a full disk does, and a rerun does only what is missing.
     pub fn predict_all(
         &self,
         plan: &PredictionPlan,
         progress: impl Fn() + Sync,
     ) -> Result<FolderOutcome> {
         let model_hash = stamp::hash_model(self.model(), self.options())?;
+        let is_stuck = AtomicBool::new(false);
         let results = workers::map(plan.photos(), |file| {
+            if is_stuck.load(Ordering::Relaxed) {
+                return None;
+            }
             let source = Source::of(&model_hash, &file.path);
             let result = source.and_then(|source| self.complete(plan, file, &source));
+            is_stuck.fetch_or(result.as_ref().is_err_and(Error::is_of_the_disk), Ordering::Relaxed);
             progress();
-            result
+            Some(result)
         });
         let mut outcome = FolderOutcome::default();
         for (file, result) in plan.photos().iter().zip(results) {
             match result {
-                Ok((findings, wrote)) => {
+                Some(Ok((findings, wrote))) => {
                     *if wrote { &mut outcome.written } else { &mut outcome.up_to_date } += 1;
                     outcome.findings.push(findings);
                 }
-                Err(error) => outcome.failed.push((file.path.clone(), error)),
+                Some(Err(error)) if error.is_of_the_disk() => return Err(error),
+                Some(Err(error)) => outcome.failed.push((file.path.clone(), error)),
+                None => {}
             }
         }
         listings::write(plan, &outcome)?;

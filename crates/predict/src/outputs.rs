@@ -1,10 +1,9 @@
 //! The pictures that follow from a photo and its mask.
 
 use ndarray::{Array3, Axis, Zip};
-use padcod_data::{Mask, Photo, resize_grey};
+use padcod_data::{Mask, Photo, is_above, resize_grey};
 
 use crate::Result;
-use crate::regions::is_above;
 
 /// The longer side of an overlay in a folder. At full size, each would take tens of megabytes.
 const OVERLAY_SIDE: usize = 1024;

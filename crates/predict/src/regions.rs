@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use padcod_data::Mask;
+use padcod_data::{Mask, is_above};
 
 /// A part under this share of the largest is a speck.
 const SPECK: f64 = 0.02;
@@ -27,12 +27,6 @@ pub struct Regions {
     pub area: f64,
     /// Its parts, largest first: at most 100, and none under a fiftieth of the largest.
     pub parts: Vec<Region>,
-}
-
-/// Which bytes of a mask stand for a probability above `threshold`.
-pub(crate) fn is_above(threshold: f64) -> impl Fn(u8) -> bool + Copy {
-    let last_below = (255.0 * threshold) as u8;
-    move |byte| byte > last_below
 }
 
 impl Regions {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use ndarray::{ArrayView2, CowArray, Ix2};
+use padcod_data::is_above;
 use serde::{Serialize, Serializer};
 
 use crate::interpolate::interpolate;
@@ -37,8 +38,8 @@ impl Protocol {
         let mut map: CowArray<_, _> =
             if fits { prediction.into() } else { interpolate(prediction, dim).into() };
         if let Some(threshold) = self.threshold {
-            let last_below = (255.0 * threshold) as u8;
-            map.mapv_inplace(|byte| 255 * u8::from(byte > last_below));
+            let is_object = is_above(threshold);
+            map.mapv_inplace(|byte| 255 * u8::from(is_object(byte)));
         }
         map
     }

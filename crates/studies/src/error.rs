@@ -40,10 +40,6 @@ pub enum Error {
     /// Scoring failed.
     #[error(transparent)]
     Predict(#[from] padcod_predict::Error),
-
-    /// A table cannot be written.
-    #[error(transparent)]
-    Report(#[from] padcod_report::Error),
 }
 
 /// The result of a study.

@@ -8,7 +8,7 @@ use padcod_data::write_atomically;
 use padcod_metrics::Scores;
 use padcod_model::CodModel;
 use padcod_predict::Predictor;
-use padcod_train::training_seconds;
+use padcod_train::{MODEL_FILE, training_seconds};
 use serde::{Deserialize, Serialize};
 
 use crate::{Benchmark, Mode, Photos, Result};
@@ -50,7 +50,7 @@ pub struct Outcome {
 impl Outcome {
     /// The trained model's file.
     pub fn model(&self) -> PathBuf {
-        self.folder.join("model.safetensors")
+        self.folder.join(MODEL_FILE)
     }
 
     /// The name of its folder.

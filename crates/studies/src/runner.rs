@@ -7,9 +7,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use padcod_data::{is_vacant, try_lock};
 use padcod_model::{Backbone, CodModel, LoadOptions, hash_model_file};
 use padcod_ops::Engine;
-use padcod_train::{Event, Recipe, Trainer, is_vacant, try_lock};
+use padcod_train::{Event, MODEL_FILE, Recipe, Trainer};
 
 use crate::record::Record;
 use crate::{Error, Outcome, Photos, Result};
@@ -125,20 +126,11 @@ impl Reserved<'_> {
             Some(record) => {
                 let backbone = recipe.model.backbone.path().map(Path::to_owned);
                 let options = LoadOptions { backbone, dtype: Some(engine.dtype()), head: None };
-                (
-                    CodModel::load_with(
-                        folder.join("model.safetensors"),
-                        engine.device(),
-                        &options,
-                    )?,
-                    record,
-                )
+                (CodModel::load_with(folder.join(MODEL_FILE), engine.device(), &options)?, record)
             }
             None => {
                 // The model that it started from is the same, but may have moved with the study.
-                if let Some(earlier) = Recipe::of_run(&folder)?
-                    .filter(|_| folder.join("checkpoint.safetensors").exists())
-                {
+                if let Some(earlier) = Recipe::of_checkpoint(&folder)? {
                     recipe.model.init = earlier.model.init;
                 }
                 let trainer = Trainer::new(recipe.model_to_resume(&folder, engine)?, recipe.train);

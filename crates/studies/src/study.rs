@@ -4,8 +4,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::thread::sleep;
 use std::time::Duration;
 
-use padcod_data::OutputFolder;
-use padcod_train::{Event, try_lock};
+use padcod_data::{OutputFolder, try_lock};
+use padcod_train::Event;
 
 use crate::runner::Reserved;
 use crate::{Error, Job, Outcome, Photos, Result, Runner, Shard};

@@ -75,6 +75,8 @@ pub struct Start {
     pub empty_masks: usize,
     /// Masks that are resized to their photo.
     pub resized_masks: usize,
+    /// The precision of products: `f32` or `bf16`.
+    pub dtype: &'static str,
 }
 
 /// The scores of the held-out photos at one point of a run.

@@ -15,6 +15,11 @@ impl Recipe {
         path.exists().then(|| Self::recorded(&path)).transpose()
     }
 
+    /// The recipe of the run in `folder`, if that has a checkpoint.
+    pub fn of_checkpoint(folder: impl AsRef<Path>) -> Result<Option<Self>> {
+        Ok(Self::of_run(&folder)?.filter(|_| folder.as_ref().join(CHECKPOINT).exists()))
+    }
+
     /// The model ahead of its first step.
     pub fn build_model(&self, engine: &Engine) -> Result<CodModel> {
         let builder = CodModel::builder().options(self.model.clone()).seed(self.train.seed);
@@ -25,9 +30,7 @@ impl Recipe {
     /// there is of this recipe's model, it is that, and the file that the run started from is not read.
     pub fn model_to_resume(&self, folder: impl AsRef<Path>, engine: &Engine) -> Result<CodModel> {
         let checkpoint = folder.as_ref().join(CHECKPOINT);
-        let Some(Self { model: mut earlier, .. }) =
-            Self::of_run(folder)?.filter(|_| checkpoint.exists())
-        else {
+        let Some(Self { model: mut earlier, .. }) = Self::of_checkpoint(folder)? else {
             return self.build_model(engine);
         };
         // A file counts as a copy of the run's backbone. If it is not, its hash will tell.

@@ -9,8 +9,8 @@ use padcod_predict::Predictor;
 use padcod_report::{Chart, Figure, Page, Protocol, Table};
 use serde::Deserialize;
 
-use crate::run_folder::{LOG, read_log};
-use crate::{Error, Result, Validation};
+use crate::log::read_log;
+use crate::{Result, Validation};
 
 const SAMPLES: usize = 6;
 /// The loss is drawn as at most this many means.
@@ -25,7 +25,7 @@ pub(crate) struct Samples<'a> {
 }
 
 pub(crate) fn write(folder: &Path, model: &CodModel, samples: Samples, steps: u64) -> Result<()> {
-    let events = read_log(folder).map_err(Error::io(&folder.join(LOG)))?;
+    let events = read_log(folder)?;
     let losses: Vec<(f64, f64)> = events
         .iter()
         .filter_map(|event| event["step"].as_f64().zip(event["loss"].as_f64()))

@@ -37,7 +37,7 @@ impl Stepper {
     }
 
     /// A stepper whose updates are over the batches of all `ranks`, which must have the same weights.
-    pub fn among(ranks: &Ranks, model: &CodModel, config: &TrainConfig) -> Result<Self> {
+    pub(crate) fn among(ranks: &Ranks, model: &CodModel, config: &TrainConfig) -> Result<Self> {
         let optimiser = AdamW::new(model.parameters(), |entry| Group {
             rate_scale: config.rate_scale(entry.depth) as f32,
             weight_decay: if entry.dims.len() > 1 { config.weight_decay as f32 } else { 0.0 },

@@ -9,11 +9,13 @@ use padcod_data::{Dataset, Loader, LoaderConfig};
 use padcod_model::CodModel;
 use padcod_ops::Ranks;
 use padcod_predict::Predictor;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::config::Schedule;
-use crate::run_folder::{Log, RunFolder};
+use crate::log::Log;
+use crate::run_folder::RunFolder;
 use crate::run_page::{self, Samples};
+use crate::state::{Progress, State};
 use crate::{Error, Event, Recipe, Result, Start, StepOutcome, Stepper, TrainConfig, Validation};
 
 /// A checkpoint is written after each epoch, and within one after this long.
@@ -22,7 +24,6 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(600);
 const PAGE_INTERVAL: Duration = Duration::from_secs(60);
 /// This many skipped updates in a row end the run.
 const PATIENCE: u64 = 10;
-const MOMENTS: [&str; 2] = ["adam_mean", "adam_square"];
 
 type Observer<'a> = Box<dyn FnMut(&Event) -> ControlFlow<()> + 'a>;
 
@@ -139,8 +140,9 @@ impl<'a> Trainer<'a> {
             validation_photos: validation.len(),
             empty_masks: verified.empty_masks,
             resized_masks: verified.resized_masks,
+            dtype: state.model.engine().dtype().as_str(),
         };
-        let log = is_first.then(|| folder.log_after(start_step)).transpose()?;
+        let log = is_first.then(|| Log::after(start_step, folder.path())).transpose()?;
         Run {
             state,
             folder,
@@ -155,76 +157,6 @@ impl<'a> Trainer<'a> {
             stopping: false,
         }
         .run(start)
-    }
-}
-
-/// How far a run has come. The position in the data follows from `step`.
-#[derive(Default, Serialize, Deserialize)]
-struct Progress {
-    step: u64,
-    skipped: u64,
-    best: Option<Validation>,
-    /// The data set's fingerprint.
-    data: String,
-    /// The ranks beside the first.
-    #[serde(default)]
-    other_ranks: usize,
-}
-
-/// All that a checkpoint holds.
-struct State {
-    model: CodModel,
-    stepper: Stepper,
-    progress: Progress,
-}
-
-impl State {
-    fn save(&self, folder: &RunFolder) -> Result<()> {
-        let moments = MOMENTS.map(String::from).into_iter().zip(self.stepper.optimiser.moments()?);
-        Ok(self.model.save_checkpoint(
-            &folder.checkpoint(),
-            serde_json::json!(self.progress),
-            moments.collect(),
-        )?)
-    }
-
-    fn expect_same_on(&self, ranks: &Ranks, config: &TrainConfig) -> Result<()> {
-        let backbone = self.model.origin().map(|origin| &origin.hash);
-        let all = serde_json::json!([
-            self.progress,
-            config,
-            self.model.config(),
-            backbone,
-            self.model.engine().device().is_cpu()
-        ]);
-        let own = blake3::hash(all.to_string().as_bytes());
-        if ranks.any(ranks.of_the_first(own.as_bytes()) != own.as_bytes()) {
-            let reason = "their settings, photos, devices or checkpoints differ; the run's folder must be shared";
-            return Err(padcod_ops::Error::Ranks(reason.into()).into());
-        }
-        Ok(())
-    }
-
-    fn restore(&mut self, folder: &RunFolder) -> Result<()> {
-        let (progress, mut tensors) = self.model.restore(&folder.checkpoint())?;
-        let (Ok(progress), [Some(mean), Some(square)]) =
-            (serde_json::from_value::<Progress>(progress), MOMENTS.map(|key| tensors.remove(key)))
-        else {
-            return Err(folder.differs("its checkpoint has no training state".into()));
-        };
-        if progress.data != self.progress.data {
-            return Err(folder.differs("its photos or masks were not these".into()));
-        }
-        let [then, now] =
-            [&progress, &self.progress].map(|progress| progress.other_ranks.saturating_add(1));
-        if then != now {
-            return Err(folder.differs(format!("it had {then} ranks, and this has {now}")));
-        }
-        self.stepper
-            .optimiser
-            .restore(progress.step.saturating_sub(progress.skipped), &[mean, square])?;
-        self.progress = progress;
-        Ok(())
     }
 }
 

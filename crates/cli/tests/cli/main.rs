@@ -5,6 +5,10 @@ mod ablate;
 mod bundled;
 #[path = "../../../../tests/common/mod.rs"]
 mod common;
+#[cfg(unix)]
+mod faults;
+#[cfg(feature = "hub")]
+mod hub;
 mod multitask;
 #[cfg(feature = "mpi")]
 mod ranks;
@@ -172,15 +176,6 @@ fn bad_input_is_named_before_a_run_folder_is_made() {
         if cfg!(feature = "cuda") { "GPU 99" } else { "without CUDA" },
     );
     lab.fails(&format!("{TRAIN} --out run --dtype f16"), 2, "bf16");
-
-    // A hub of our own, which hangs up on everyone.
-    let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut offline = lab.command("train --data data --out run --backbone deit-tiny");
-    offline
-        .env("HF_ENDPOINT", format!("http://{}", hub.local_addr().unwrap()))
-        .env("HF_HUB_CACHE", lab.path("cache"));
-    std::thread::spawn(move || hub.incoming().for_each(drop));
-    expect_failure(&offline.output().unwrap(), 1, "give its path as the backbone");
 
     fs::write(lab.path("data/images/extra.jpg"), "not a photo").unwrap();
     lab.fails(&format!("{TRAIN} --out run"), 1, "extra.jpg");

@@ -23,7 +23,7 @@ fn pairing_goes_by_stem_and_ignores_junk() {
     let set = Dataset::open(&folder).unwrap();
     assert_eq!(stems(&set), ["gas", "gas_mask", "night/moth v1.2"]);
     assert!(set.pairs()[1].mask.path.ends_with("gas_mask.png"));
-    assert_eq!(set.unpaired_masks(), 1);
+    assert_eq!(set.remarks(), ["1 masks have no photo and are left out"]);
 }
 
 #[test]

@@ -166,7 +166,7 @@ fn splits_stay_apart_beside_a_folder_of_another_name_and_inside_a_set() {
         let folder = folder_with(files);
         let open = |split| Dataset::open_split(&folder, split).unwrap();
         assert_eq!([stems(&open(Split::Train)), stems(&open(Split::Test))], [["a"], ["b"]]);
-        assert_eq!(open(Split::Test).unpaired_masks(), 0);
+        assert!(!open(Split::Test).remarks().concat().contains("have no photo"));
     }
 }
 

@@ -170,9 +170,7 @@ impl Report {
 
 /// One set's first method against each other.
 fn tests(entries: &[Entry]) -> impl Iterator<Item = (&Entry, PairedTest)> {
-    entries[1..]
-        .iter()
-        .filter_map(|other| Some((other, entries[0].evaluation.against(&other.evaluation)?)))
+    entries.iter().filter_map(|other| Some((other, other.test?)))
 }
 
 fn charts(entries: &[Entry]) -> [(&'static str, Chart); 3] {

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use padcod_data::{PredictionFile, TestSet};
-use padcod_metrics::Metric;
+use padcod_metrics::{Metric, PairedTest};
 
 pub use self::main_table::MainTable;
 pub use self::quoted::Quoted;
@@ -56,6 +56,8 @@ struct Entry {
     set: String,
     files: Vec<PredictionFile>,
     evaluation: Evaluation,
+    /// The set's first method against this one.
+    test: Option<PairedTest>,
 }
 
 impl Comparison {
@@ -78,13 +80,14 @@ impl Comparison {
             let sets = self.sets.iter().map(|(name, _)| name.clone()).collect();
             return Err(Error::NoMaps { folder: method.folder.clone(), sets });
         }
-        let score = |(method, set, files): (_, _, Vec<_>)| {
-            Ok(Entry { method, set, evaluation: self.protocol.score_files(&files)?, files })
-        };
-        Ok(Report {
-            entries: paired.into_iter().map(score).collect::<Result<_>>()?,
-            comparison: self,
-        })
+        let mut entries: Vec<Entry> = Vec::new();
+        for (method, set, files) in paired {
+            let evaluation = self.protocol.score_files(&files)?;
+            let first = entries.iter().find(|entry| entry.set == set);
+            let test = first.and_then(|first| first.evaluation.against(&evaluation));
+            entries.push(Entry { method, set, files, evaluation, test });
+        }
+        Ok(Report { entries, comparison: self })
     }
 }
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::{PAPER_TASKS, Task};
+use super::Task;
+use super::tasks::PAPER_TASKS;
 use crate::{Error, Result};
 
 const MAX_DRAWS: usize = 100;

@@ -56,9 +56,5 @@ pub(super) fn mean(terms: &[Scores]) -> Scores {
 
 /// Each photo's scores under one model, less those under another.
 pub(super) fn gains(first: &[Scores], second: &[Scores]) -> Vec<Scores> {
-    first
-        .iter()
-        .zip(second)
-        .map(|(first, second)| Scores::from_fn(|metric| first[metric] - second[metric]))
-        .collect()
+    first.iter().zip(second).map(|(first, second)| first - second).collect()
 }

@@ -35,4 +35,4 @@ pub use findings::{CrossTask, Difference, Findings, ProtocolScores, TaskScore, T
 pub use list::TaskList;
 pub use plan::{Plan, PlannedRun, TaskSize};
 pub use runs::{Multitask, Settings, TaskProtocol};
-pub use tasks::{PAPER_TASKS, Task, Tasks};
+pub use tasks::{Task, Tasks};

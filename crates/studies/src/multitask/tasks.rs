@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
-use padcod_data::{Dataset, Pair, cod10k_classes};
+use padcod_data::{Dataset, Pair, cod10k_classes, first_of};
 
 use super::TaskList;
 use super::list::{Key, Row, folded, is_same};
@@ -243,12 +243,5 @@ fn refuse(fault: &str, names: BTreeSet<String>) -> Result<()> {
 
 /// `None` if there are no names.
 fn naming(subject: &str, names: &BTreeSet<String>) -> Option<String> {
-    const SHOWN: usize = 20;
-    let shown: Vec<&str> = names.iter().take(SHOWN).map(String::as_str).collect();
-    let rest = if names.len() > SHOWN {
-        format!(", and {} more", names.len() - SHOWN)
-    } else {
-        String::new()
-    };
-    (!names.is_empty()).then(|| format!("{subject}: {}{rest}", shown.join(", ")))
+    (!names.is_empty()).then(|| format!("{subject}: {}", first_of(names.iter(), 20).join(", ")))
 }

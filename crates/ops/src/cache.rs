@@ -114,26 +114,29 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
-
     use candle_core::{DType, Device};
 
     use super::*;
+    use crate::{Context, Linear, ParamBuilder, Value};
 
     #[test]
-    fn predictors_share_what_they_make_of_frozen_weights_until_the_last_is_gone() {
-        let engine = Engine::new(&Device::Cpu, DType::F32).unwrap();
-        let (mut weights, made) = (engine.zeros(&[4], DType::F32).unwrap(), Cell::new(0));
-        weights.stability = Stability::WhilePredicting;
-        let predictor = || {
-            let engine = engine.with_fixed_weights();
-            let make = || engine.zeros(&[4], DType::F32).inspect(|_| made.set(made.get() + 1));
-            engine.derived("packed", &[&weights], make).unwrap();
-            engine
-        };
-        drop([predictor(), predictor(), predictor()]);
-        assert_eq!(made.get(), 1);
-        predictor();
-        assert_eq!(made.get(), 2);
+    fn predictors_pack_a_frozen_layer_once_and_the_last_takes_that_with_it() {
+        let (engine, vb) =
+            (Engine::new(&Device::Cpu, DType::BF16).unwrap(), ParamBuilder::default());
+        let layer = Linear::new(8, 8, &vb.frozen(true));
+        vb.finish(&engine, HashMap::new(), 0).unwrap();
+        let xs = Value::untracked(engine.zeros(&[2, 8], DType::F32).unwrap());
+        let predictors = [(); 3].map(|()| engine.with_fixed_weights());
+        for predictor in &predictors {
+            layer.forward(&Context::inference(predictor), &xs).unwrap();
+        }
+
+        let count = |cache: &Cache| lock(&cache.entries).len();
+        let caches = predictors.each_ref().map(|engine| engine.fixed_weights.as_ref().unwrap());
+        assert_eq!(caches.map(|caches| (count(&caches.own), count(&caches.frozen))), [(0, 1); 3]);
+        let shared = Arc::downgrade(&caches[0].frozen);
+        assert_eq!(shared.strong_count(), 3);
+        drop(predictors);
+        assert_eq!((shared.strong_count(), count(&engine.constants)), (0, 0));
     }
 }

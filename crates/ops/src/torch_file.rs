@@ -2,7 +2,6 @@
 //! used, since that prints, knows one form, and refuses channels-last tensors.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::io::Cursor;
 use std::ops::Range;
 
@@ -10,9 +9,7 @@ use candle_core::pickle::Object;
 use candle_core::{DType, Device, Tensor};
 use ndarray::{ArrayViewD, IxDyn, ShapeBuilder};
 
-use crate::pickle::{parts, unpickle};
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::pickle::{CUT_SHORT, Result, parts, unpickle};
 
 const ZIP: &[u8] = b"PK\x03\x04";
 const OLD: &[u8] = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
@@ -55,7 +52,7 @@ impl Stored {
         let shape = IxDyn(&[&self.dims[..], &[size]].concat());
         let strides = self.strides.iter().map(|stride| stride.saturating_mul(size)).chain([1]);
         let strides = IxDyn(&strides.collect::<Vec<_>>());
-        let bytes = ArrayViewD::from_shape(shape.strides(strides), rest.ok_or("it is cut short")?)?;
+        let bytes = ArrayViewD::from_shape(shape.strides(strides), rest.ok_or(CUT_SHORT)?)?;
         let dense = bytes.as_standard_layout();
         let dense = dense.as_slice().unwrap_or_default();
         Ok(Tensor::from_raw_buffer(dense, self.dtype, &self.dims, &Device::Cpu)?
@@ -105,7 +102,7 @@ fn read_old(file: &[u8]) -> Result<(Object, Storages)> {
 
     let (mut start, mut storages) = (file.len() - rest.len(), Storages::new());
     for key in keys.iter().filter_map(text) {
-        let count = file.get(start..).and_then(<[u8]>::first_chunk).ok_or("it is cut short")?;
+        let count = file.get(start..).and_then(<[u8]>::first_chunk).ok_or(CUT_SHORT)?;
         let size = sizes.get(key).ok_or("it holds tensors of an unknown type")?;
         let end =
             (u64::from_le_bytes(*count) as usize).saturating_mul(*size).saturating_add(start + 8);

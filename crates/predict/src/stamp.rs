@@ -114,8 +114,10 @@ impl Stamp {
     ) -> Result<()> {
         let (height, width, channels) = pixels.dim();
         let stamp = Self { source: source.clone(), pixels: hash_pixels(pixels), confidence };
-        Ok(write_atomically(path, |writer| {
-            let mut encoder = png::Encoder::new(writer, width as u32, height as u32);
+        Ok(write_atomically(path, |file| {
+            // Not straight to the file: png's errors would hide that the disk is full.
+            let mut bytes = Vec::new();
+            let mut encoder = png::Encoder::new(&mut bytes, width as u32, height as u32);
             encoder.set_color(match channels {
                 1 => ColorType::Grayscale,
                 3 => ColorType::Rgb,
@@ -125,7 +127,8 @@ impl Stamp {
             encoder.add_text_chunk(KEYWORD.into(), serde_json::to_string(&stamp)?)?;
             let mut writer = encoder.write_header()?;
             writer.write_image_data(pixels.as_standard_layout().as_slice().unwrap_or_default())?;
-            Ok(writer.finish()?)
+            writer.finish()?;
+            file.write_all(&bytes)
         })?)
     }
 }

@@ -33,6 +33,8 @@ impl RunFolder {
 
     /// Takes the folder for `recipe`, which a run that is already there must have had too.
     pub fn claim(path: &Path, recipe: &Recipe, resume: bool) -> Result<Self> {
+        // Also ahead of the lock, whose file makes any folder look like a run's.
+        Self::check(path, resume)?;
         let lock = try_lock(path, LOCK)?.ok_or_else(|| Error::Locked(path.into()))?;
         Self::check(path, resume)?;
         let folder = Self { path: path.into(), _locks: Some((lock, OutputFolder::open(path)?)) };

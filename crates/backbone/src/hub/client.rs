@@ -48,14 +48,22 @@ impl Request {
         // hf-hub waits only ten seconds for another process, and ranks and shards all start at once.
         let cache = hf_hub::resolve_cache_dir();
         fs::create_dir_all(&cache)?;
-        let turn = File::create(cache.join(".padcod.lock"));
+        let turn = cache.join(".padcod.lock");
+        // In a shared cache, it may be another user's.
+        let turn = File::create(&turn).or_else(|_| File::open(&turn));
         let _ = turn.as_ref().map(File::lock);
 
         let path = match self.cached() {
             Some(path) if is_whole(&path) => path,
             damaged => self.download(damaged.is_some())?,
         };
-        if is_whole(&path) { Ok(path) } else { Err("what came is not the file".into()) }
+        if !is_whole(&path) {
+            // The hub's other clients would take it for the file too.
+            let _ = fs::canonicalize(&path).and_then(fs::remove_file);
+            let _ = fs::remove_file(&path);
+            return Err("what came is not the file".into());
+        }
+        Ok(path)
     }
 
     fn cached(&self) -> Option<PathBuf> {

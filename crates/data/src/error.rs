@@ -162,7 +162,7 @@ pub enum Error {
     },
     /// Masks have no prediction.
     #[error(
-        "{predictions} has no prediction for these; add maps with the same stems:{}",
+        "{predictions} has no prediction for these; add maps with the same stems, in the same sub-folders:{}",
         lines(paths(masks))
     )]
     MissingPredictions {

@@ -16,6 +16,14 @@ pub struct PhotoFile {
 }
 
 impl PhotoFile {
+    /// Fails if its name shows that it cannot be read, as a camera's raw file does.
+    pub fn check_format(&self) -> Result<()> {
+        if has_unreadable_extension(&self.path) {
+            return Err(Error::UnsupportedFormat(self.path.clone()));
+        }
+        Ok(())
+    }
+
     /// `folder/<stem>.png`. Dots within the stem are kept.
     pub fn output_in(&self, folder: impl AsRef<Path>) -> PathBuf {
         folder.as_ref().join(&self.stem).with_added_extension("png")

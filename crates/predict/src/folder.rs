@@ -83,6 +83,8 @@ impl<M: Borrow<CodModel> + Sync> Predictor<M> {
         file: &PhotoFile,
         source: &Source,
     ) -> Result<(Findings, bool)> {
+        // First, or a raw file would be blamed for the result of the JPEG beside it.
+        file.check_format()?;
         let (folder, Outputs { csv, sheet, threshold, .. }) = (plan.folder.path(), plan.outputs);
         let (path, photo, mask) = (file.output_in(folder), OnceCell::new(), OnceCell::new());
         let photo = || once(&photo, || Ok(Photo::open(&file.path)?));

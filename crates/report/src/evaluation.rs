@@ -65,7 +65,7 @@ impl Evaluation {
             (self.resized_predictions, "predictions were resized to their mask"),
             (
                 self.per_image.iter().filter(|image| image.is_flat).count(),
-                "predictions are blank; a map is read as grey levels from 0 to 255",
+                "predictions are blank; if they should not be, save them as grey levels from 0 to 255",
             ),
         ];
         counts

@@ -57,7 +57,7 @@ fn the_table_marks_the_best_and_says_what_is_quoted_or_incomplete() {
     let report = bench.compare(["exact", "wide"], Quoted::named("hitnet").unwrap()).unwrap();
     let table = report.table().to_string();
     let rows: Vec<String> = table.lines().map(|line| line.replace(' ', "")).collect();
-    assert_eq!(rows[0], "|method|NC4KIoU|NC4KMAE|ownIoU|ownMAE|");
+    assert_eq!(rows[0], "|method|NC4K(3of4121)IoU|NC4K(3of4121)MAE|ownIoU|ownMAE|");
     // The mean of 2/3, 4/5 and 6/7.
     let expected = [
         "|exact|**1.000**|**0.000**|1.000|0.000|",

@@ -216,6 +216,15 @@ fn one_bad_photo_fails_alone_and_a_rerun_does_only_what_is_missing() {
 }
 
 #[test]
+fn a_raw_file_beside_its_photo_is_named_as_unreadable_in_every_run() {
+    let lab = Lab::trained();
+    fs::write(lab.path("data/images/synth_00000.CR2"), "raw").unwrap();
+    for _ in 0..2 {
+        lab.fails("predict data/images --model run/model.safetensors --out masks", 1, "convert");
+    }
+}
+
+#[test]
 fn predicting_overwrites_neither_photos_nor_labels() {
     let (lab, predict) =
         (Lab::trained(), "predict data/images --model run/model.safetensors --out");

@@ -82,8 +82,17 @@ impl Report {
                 sources.join("; ")
             ));
         }
+        // Beside rows for the whole set, a part of it must show in print, where the notes do not.
+        let heading = |(name, set): &(String, padcod_data::TestSet)| match set.published() {
+            [only]
+                if only.found != only.official && !only.is_for_training && !sources.is_empty() =>
+            {
+                format!("{name} ({} of {})", only.found, only.official)
+            }
+            _ => name.clone(),
+        };
         MainTable {
-            sets: all.sets.iter().map(|(name, _)| name.clone()).collect(),
+            sets: all.sets.iter().map(heading).collect(),
             metrics: all.metrics.clone(),
             rows,
             notes,
@@ -93,7 +102,7 @@ impl Report {
 
 impl MainTable {
     /// The protocol, any count that is not the official one, and the sources of quoted rows.
-    pub fn notes(&self) -> &[String] {
+    pub(crate) fn notes(&self) -> &[String] {
         &self.notes
     }
 

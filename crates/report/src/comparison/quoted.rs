@@ -21,7 +21,7 @@ struct Line(String, String, String, [Option<f64>; 4]);
 
 impl Quoted {
     /// Every method that padcod has figures of.
-    pub fn all() -> Vec<Self> {
+    fn all() -> Vec<Self> {
         let table = csv::Reader::from_reader(&include_bytes!("quoted.csv")[..]);
         let lines: Vec<Line> =
             table.into_deserialize().map(|line| line.expect("a sound table")).collect();

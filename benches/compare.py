@@ -72,6 +72,7 @@ def options() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--heads", nargs="+", default=["upernet"])
     parser.add_argument("--modes", nargs="+", default=["infer", "train"])
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--dtype", choices=("f32", "bf16"), default="f32")
     parser.add_argument("--infer-batch", default="1")
     parser.add_argument("--train-batch", default="2")
     parser.add_argument(
@@ -92,6 +93,7 @@ def main() -> None:
     for preset, head, mode in itertools.product(args.presets, args.heads, args.modes):
         batch = args.train_batch if mode == "train" else args.infer_batch
         flags = ["--preset", preset, "--mode", mode, "--batch", batch, "--device", args.device]
+        flags += ["--dtype", args.dtype]
         cells[f"{preset}, {head}, {mode}, batch {batch}"] = [*flags, "--head", head, *shared]
     if args.device == "cuda":
         # Compiling takes minutes, so all cells fill the compiler's cache at once, untimed.

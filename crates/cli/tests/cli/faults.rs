@@ -28,8 +28,7 @@ impl Lab {
 fn a_write_that_fails_leaves_the_checkpoint_and_the_run_resumes_to_the_same_bytes() {
     let (lab, train) = (Lab::new(), format!("{TRAIN} --epochs 8 --validation 0"));
     lab.json(&format!("{train} --out whole"));
-    let mut child = lab.start_until(&train, "run", r#""checkpoint""#);
-    child.kill().and_then(|()| child.wait()).unwrap();
+    lab.kill_at(&train, "run", r#""checkpoint""#);
     fs::write(lab.path("run/.padcod-partial-abc"), "what a kill within a save leaves").unwrap();
 
     let checkpoint = || fs::read(lab.path("run/checkpoint.safetensors")).unwrap();
@@ -74,8 +73,7 @@ fn a_recipe_in_the_run_folder_is_not_taken_for_a_run_and_a_fresh_volume_is_free(
 fn a_run_in_f32_resumes_in_f32() {
     let (lab, train) = (Lab::new(), format!("{TRAIN} --epochs 8 --dtype f32"));
     lab.json(&format!("{train} --out whole"));
-    let mut child = lab.start_until(&train, "run", r#""checkpoint""#);
-    child.kill().and_then(|()| child.wait()).unwrap();
+    lab.kill_at(&train, "run", r#""checkpoint""#);
     lab.json("train --data data --device cpu --out run --resume");
     assert!(lab.same_model("whole", "run"));
 }

@@ -65,6 +65,12 @@ impl Lab {
         child
     }
 
+    /// Starts a run, and kills it once its log holds `text`.
+    fn kill_at(&self, line: &str, run: &str, text: &str) {
+        let mut child = self.start_until(line, run, text);
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
+
     fn text(&self, file: &str) -> String {
         fs::read_to_string(self.path(file)).unwrap()
     }
@@ -116,8 +122,7 @@ fn a_killed_run_resumes_to_the_same_bytes_with_any_number_of_threads() {
     let (lab, train) = (Lab::new(), format!("{TRAIN} --epochs 8 --validation 0.1"));
     lab.json(&format!("{train} --out whole"));
     for (run, text) in [("early", r#""start""#), ("late", r#""step":14,"#)] {
-        let mut child = lab.start_until(&train, run, text);
-        child.kill().and_then(|()| child.wait()).unwrap();
+        lab.kill_at(&train, run, text);
         if run == "early" {
             // However far it got, this leaves what a kill ahead of the first checkpoint does.
             for file in ["model.safetensors", "checkpoint.safetensors"] {
